@@ -79,10 +79,12 @@ FROM bodies_received, bodies_large;
 -- One statement converts many rows in flat memory.
 CREATE FUNCTION bodies_memory() RETURNS numeric LANGUAGE sql
     RETURN (SELECT sum(total_bytes) FROM pg_backend_memory_contexts);
+SET debug_discard_caches = 0;
 SELECT count(memory) AS samples, max(memory) - min(memory) < 100000 AS is_flat
 FROM (SELECT broker.send(:'h', ROW(i, now())), CASE WHEN i IN (5000, 20000) THEN bodies_memory() END AS memory
       FROM generate_series(1, 20000) i) sent;
 SELECT count(*) FROM bodies_received;
+RESET debug_discard_caches;
 
 -- Refused, and nothing is sent.
 SELECT broker.send(:'h', 'a', bytes => 'b');

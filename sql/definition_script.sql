@@ -12,7 +12,9 @@ SET client_min_messages = warning;
 CREATE SCHEMA "odd schema";
 GRANT USAGE ON SCHEMA "odd schema" TO PUBLIC;
 CREATE PROCEDURE "odd schema"."it's"() LANGUAGE sql AS '';
+SET debug_discard_caches = 0;
 CREATE EXTENSION service_broker;
+RESET debug_discard_caches;
 SELECT count(*) FROM broker.definitions();
 
 SET search_path = "odd schema";
@@ -54,8 +56,10 @@ BEGIN
 END $$;
 RESET IntervalStyle;
 CREATE TABLE before AS SELECT * FROM everything();
+SET debug_discard_caches = 0;
 DROP EXTENSION service_broker CASCADE;
 CREATE EXTENSION service_broker;
+RESET debug_discard_caches;
 RESET search_path;
 SET DateStyle = 'SQL, DMY';
 DO $$

@@ -36,8 +36,10 @@ FROM (VALUES ('markup', '</Description><Code>1</Code><![CDATA[ ]]> <!-- &amp; &#
 -- What XML cannot hold is spelled out.
 SELECT broker.error_description(m), xml_is_well_formed_document(message_body)
 FROM error_body_of(1, U&'a\0001\001B\FFFE\FFFFz') m;
+SET debug_discard_caches = 0;
 SELECT count(*) FILTER (WHERE xml_is_well_formed_document(message_body) AND broker.error_code(m) = i)
 FROM generate_series(1, 255) i, error_body_of(i, chr(i)) m;
+RESET debug_discard_caches;
 
 -- Untyped literals and parameters are taken for text, and any other text gives NULL.
 SELECT broker.error_code(NULL), broker.error_description(''), broker.error_code('<Error><Code>1</Code></Error>'),

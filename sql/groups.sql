@@ -66,6 +66,7 @@ SELECT broker.send(far('e'), 'anew');
 SELECT take('near', in_group => :chosen);
 
 -- Applications derive group ids from their own keys.
+SET debug_discard_caches = 0;
 SELECT count(broker.begin_dialog('pair/near', 'pair/far', related_group => id::uuid))
 FROM (SELECT md5(i::text) FROM generate_series(1, 500) AS i
       UNION ALL SELECT lpad(to_hex(i), 32, '0') FROM generate_series(0, 20) AS i
@@ -74,6 +75,7 @@ FROM (SELECT md5(i::text) FROM generate_series(1, 500) AS i
 
 SELECT count(broker.end_conversation(conversation_handle, cleanup => true))
 FROM broker.conversation_endpoints WHERE service_name LIKE 'pair/%';
+RESET debug_discard_caches;
 TABLE stored;
 
 DROP SCHEMA pair CASCADE;

@@ -1,4 +1,5 @@
 -- What it costs to receive from a group does not follow the number of its conversations.
+SET debug_discard_caches = 0;
 SELECT broker.create_queue('large_groups_own'), broker.create_queue('large_groups_far');
 SELECT broker.create_service('large_groups_own', 'large_groups_own'),
        broker.create_service('large_groups_far', 'large_groups_far');

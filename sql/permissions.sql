@@ -136,6 +136,7 @@ CREATE FUNCTION matrix(path text) RETURNS SETOF text LANGUAGE sql AS $$
                  || string_agg(rpad(outcome(c.statement, r.role, path), 10), '' ORDER BY r.position))
     FROM cases c, roles r GROUP BY c.position, c.object, c.variant ORDER BY c.position
 $$;
+SET debug_discard_caches = 0;
 CREATE TABLE outcomes AS SELECT * FROM matrix('perm') WITH ORDINALITY AS m (line, position);
 SELECT line FROM (
     SELECT repeat(' ', 44) || rtrim(string_agg(rpad(kind, 10), '' ORDER BY position)), 0 FROM roles
@@ -206,6 +207,7 @@ FROM relations,
      unnest(ARRAY['INSERT INTO %s DEFAULT VALUES', 'UPDATE %s SET %I = DEFAULT', 'DELETE FROM %s']) dml
 WHERE attnum = 1 GROUP BY relkind ORDER BY relkind;
 RESET ROLE;
+RESET debug_discard_caches;
 
 -- A refusal names the grant that is missing. SELECT on some columns is not enough to peek.
 SELECT handle FROM known \gset

@@ -93,7 +93,9 @@ SELECT broker.alter_priority('pair/same', 9);
 CALL dialog('low', '{low}');
 SELECT broker.begin_dialog('pair/near', 'pair/same', 'pair/same') AS handle \gset
 SELECT broker.send_batch(:'handle', array_fill('<high/>'::text, '{300}'), 'pair/same');
+SET debug_discard_caches = 0;
 SELECT count(*) FROM generate_series(1, 300) AS n WHERE (take('far', least(n, 1)) LIKE '%high%');
+RESET debug_discard_caches;
 SELECT take('far');
 
 -- Dropping activation restores its defaults, and naming a procedure does not switch activation on.

@@ -29,8 +29,10 @@ SELECT bodies(5, 1), bodies(5, 1);
 SELECT broker.post_batch('pair/far', array_agg(repeat(md5(n::text), CASE WHEN n % 100 = 0 THEN 50000 ELSE 1 END)),
                          keys => array_agg('k'::text))
 FROM generate_series(1, 1000) AS n;
+SET debug_discard_caches = 0;
 SELECT count(*), bool_and(message_body = repeat(md5(ordinality::text), CASE WHEN ordinality % 100 = 0 THEN 50000 ELSE 1 END))
 FROM broker.receive('far', NULL) WITH ORDINALITY;
+RESET debug_discard_caches;
 SELECT broker.post_batch('pair/far', '{}'::text[]), broker.post_batch('pair/far', bytes => '{"\\x01", NULL}');
 SELECT message_bytes FROM broker.receive('far', NULL);
 

@@ -114,7 +114,9 @@ BEGIN
     END LOOP;
 END $$;
 CALL fill();
+SET debug_discard_caches = 0;
 SELECT count(*) FROM served_in(30) AS body WHERE body <> 'a';
+RESET debug_discard_caches;
 
 -- Each of these is refused, and takes nothing.
 SELECT count(*) FROM far;

@@ -45,10 +45,12 @@ BEGIN
     END LOOP;
     RETURN got = bodies;
 END $$;
+SET debug_discard_caches = 0;
 SELECT count, round_trip(ARRAY(SELECT nullif(i % 7, 0) || '/' || i FROM generate_series(1, count) AS i), 37)
 FROM unnest('{1, 255, 256, 257, 3000}'::int[]) AS count;
 SELECT bool_and(round_trip(ARRAY['before', noise(size), NULL, repeat('z', size), 'after'], 2))
 FROM generate_series(7900, 8200, 4) AS size;
+RESET debug_discard_caches;
 SELECT size, round_trip(ARRAY[noise(size), 'between', repeat('z', size)], 1)
 FROM unnest('{126, 127, 2000, 100000, 3000000}'::int[]) AS size;
 

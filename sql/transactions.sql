@@ -64,6 +64,7 @@ COMMIT;
 SELECT take('far');
 
 -- A thousand exception blocks, of which every other fails after it has received and replied.
+SET debug_discard_caches = 0;
 SELECT broker.send_batch(near('a'), ARRAY(SELECT generate_series(1, 500)));
 DO $$
 BEGIN
@@ -77,6 +78,7 @@ BEGIN
 END $$;
 SELECT array_agg(message_body::int) = ARRAY(SELECT generate_series(1, 500)), max(message_sequence_number)
 FROM broker.receive('near', NULL);
+RESET debug_discard_caches;
 
 -- A statement that fails gives back what it took.
 SELECT broker.send(near('a'), 'not a number');

@@ -2,6 +2,7 @@
 \set ECHO none
 -- Two services, pair/near and pair/far, on queues that never park a message. A test ends with DROP SCHEMA pair.
 SET client_min_messages = warning;
+SET debug_discard_caches = 0;
 CREATE SCHEMA pair;
 SET search_path = pair;
 DO $$ BEGIN
@@ -52,4 +53,5 @@ CREATE FUNCTION try(statement text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     RETURN regexp_replace(pg_temp.try(statement), '[0-9a-f]{8}-[0-9a-f-]{27}', '<id>', 'g');
 END $$;
+RESET debug_discard_caches;
 \set ECHO all

@@ -34,6 +34,7 @@ sub start_node
         @settings);
     $node->start;
     $node->safe_psql('postgres', 'CREATE EXTENSION service_broker');
+    $node->safe_psql('postgres', 'GRANT SET ON PARAMETER debug_discard_caches TO PUBLIC') if $ENV{DISCARD_CACHES};
     return $node;
 }
 

@@ -2,6 +2,7 @@
 
 setup
 {
+    SET debug_discard_caches = 0;
     CREATE SCHEMA races;
     SELECT broker.create_queue('races.inbox'), broker.create_queue('races.outbox'),
            broker.create_queue('races.spare'), broker.create_message_type('races/type');

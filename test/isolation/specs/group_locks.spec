@@ -2,6 +2,7 @@
 
 setup
 {
+    SET debug_discard_caches = 0;
     CREATE SCHEMA locks;
     SET search_path = locks;
     SELECT broker.create_service('locks/' || side, broker.create_queue(side, max_attempts => 0))

@@ -2,6 +2,7 @@
 
 setup
 {
+    SET debug_discard_caches = 0;
     SELECT FROM broker.create_service('posts', broker.create_queue('posts_inbox', max_attempts => 0));
     CREATE FUNCTION posts_take(top int) RETURNS text LANGUAGE sql
     RETURN (SELECT coalesce(string_agg(message_body, ' ' ORDER BY message_key, ordinality), 'nothing')

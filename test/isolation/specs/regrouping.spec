@@ -2,6 +2,7 @@
 
 setup
 {
+    SET debug_discard_caches = 0;
     CREATE SCHEMA rg;
     SELECT broker.create_service('rg/near', broker.create_queue('rg.near')),
            broker.create_service('rg/far', broker.create_queue('rg.far'));

@@ -2,6 +2,7 @@
 
 setup
 {
+    SET debug_discard_caches = 0;
     CREATE SCHEMA changes;
     SET search_path = changes;
     SELECT broker.create_service('changes/' || side, broker.create_queue(side)) FROM unnest(ARRAY['near', 'far']) AS side;

@@ -5,6 +5,7 @@
 
 setup
 {
+    SET debug_discard_caches = 0;
     CREATE TABLE snapshot_orders (id text);
     CREATE TABLE snapshot_log (id text UNIQUE);
     CREATE FUNCTION snapshot_gate() RETURNS int LANGUAGE plpgsql AS

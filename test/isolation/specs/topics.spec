@@ -2,6 +2,7 @@
 
 setup
 {
+    SET debug_discard_caches = 0;
     DO $$ BEGIN
         PERFORM broker.create_service(name, broker.create_queue(name)) FROM unnest(ARRAY['topic_one', 'topic_two']) AS name;
         PERFORM broker.create_topic('topic'), broker.subscribe('topic', 'topic_one');

@@ -5,6 +5,7 @@
 
 setup
 {
+    SET debug_discard_caches = 0;
     SELECT FROM broker.create_service('isolated_client', broker.create_queue('isolated_client'));
     SELECT FROM broker.create_service('isolated_server', broker.create_queue('isolated_server'));
     CREATE TABLE isolated_dialogs (name text, client uuid, server uuid);
