@@ -18,6 +18,7 @@ work=$(mktemp -d -t broker.XXXXXX)
 chmod 755 "$work"
 links=()
 mounts=()
+sanitizers=()
 
 # The server refuses to run as root.
 server_user=$(id -un)
@@ -52,12 +53,22 @@ link_into_server() {
     done < <(find "$stage" -type f -printf '/%P\n')
 }
 
+# set_server_environment ENV_ARGUMENT...: for the servers that pg_ctl starts from now on, and not for their clients.
+set_server_environment() {
+    local directory
+    directory=$(mktemp -d "$work/bin.XXXXXX")
+    printf '#!/usr/bin/env bash\nexec env %s"$@"\n' "$(printf '%q ' "$@" "$(command -v pg_ctl)")" > "$directory/pg_ctl"
+    chmod -R 755 "$directory"
+    PATH=$directory:$PATH
+}
+
 # The server is not built with them, so their runtime must come first. It frees nothing at exit, and it measures
 # its stack by the addresses of locals. Reports go to files, as a worker that dies need not fail a test.
 preload_sanitizers() {
     local reporting=abort_on_error=1:log_path=$work/sanitizer
-    as_server+=(env LD_PRELOAD="$(g++ -print-file-name=libasan.so)" UBSAN_OPTIONS="$reporting:print_stacktrace=1"
+    sanitizers=(LD_PRELOAD="$(g++ -print-file-name=libasan.so)" UBSAN_OPTIONS="$reporting:print_stacktrace=1"
         ASAN_OPTIONS="$reporting:detect_leaks=0:detect_stack_use_after_return=0")
+    set_server_environment "${sanitizers[@]}"
 }
 
 stage_extension() {

@@ -7,7 +7,9 @@ CREATE DATABASE regression_body_ascii TEMPLATE template0 ENCODING SQL_ASCII LOCA
 
 SELECT $setup$
     SET client_encoding = UTF8;
+    SET debug_discard_caches = 0;
     CREATE EXTENSION service_broker;
+    RESET debug_discard_caches;
     SELECT FROM broker.create_message_type('json', 'json');
     SELECT FROM broker.create_message_type('xml', 'valid_xml',
         '<schema xmlns="http://www.w3.org/2001/XMLSchema"><element name="é"/></schema>');
