@@ -37,23 +37,25 @@ FROM (
 ) pause (problem, remedy);
 COMMENT ON VIEW broker.sb_pauses IS 'internal: what stops all background work in this database';
 
--- The open transactions of this database, as far as current_user may know of them.
+-- The open transactions that matter to this database, as far as current_user may know of them. One elsewhere does
+-- once it has an id, because every snapshot here then reaches back to it.
 CREATE VIEW broker.sb_transactions WITH (security_barrier) AS
 SELECT pid, backend_xid AS xid, xact_start AS since,
-       format('process %s (role %I, application %L, %s) since %s',
-              pid, usename, application_name, state, date_trunc('second', xact_start)) AS description,
+       format('process %s (database %I, role %I, application %L, %s) since %s',
+              pid, datname, usename, application_name, state, date_trunc('second', xact_start)) AS description,
        format('SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = %s AND xact_start = %L;',
               pid, xact_start) AS remedy
 FROM pg_stat_activity
-WHERE datname = current_database() AND pid <> pg_backend_pid() AND xact_start IS NOT NULL
-  AND (backend_xid IS NOT NULL OR backend_xmin IS NOT NULL)
+WHERE datname IS NOT NULL AND usename IS NOT NULL AND pid <> pg_backend_pid() AND xact_start IS NOT NULL
+  AND (backend_xid IS NOT NULL OR (backend_xmin IS NOT NULL AND datname = current_database()))
   AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
 UNION ALL
 SELECT NULL, transaction, prepared,
-       format('transaction %L, which role %I prepared at %s, and whose coordinator may want it committed',
-              gid, owner, date_trunc('second', prepared)),
-       format('ROLLBACK PREPARED %L;', gid)
-FROM pg_prepared_xacts WHERE database = current_database();
+       format('transaction %L, which role %I prepared in database %I at %s, and whose coordinator may want it '
+              'committed', gid, owner, database, date_trunc('second', prepared)),
+       concat(CASE WHEN database <> current_database() THEN E'-- In that database:\n' END,
+              format('ROLLBACK PREPARED %L;', gid))
+FROM pg_prepared_xacts;
 COMMENT ON VIEW broker.sb_transactions IS 'internal: other transactions, and how to end each';
 
 CREATE VIEW broker.sb_database_problems WITH (security_barrier) AS
@@ -75,7 +77,17 @@ FROM broker.database_metrics m,
       UNION ALL
       SELECT format('replication slot %I, which no standby is using', slot_name),
              format('SELECT pg_drop_replication_slot(%L);', slot_name), NULL
-      FROM pg_replication_slots WHERE xmin IS NOT NULL AND NOT active) holder
+      FROM pg_replication_slots WHERE xmin IS NOT NULL AND NOT active
+      UNION ALL
+      -- Feedback bears no time, and is always some seconds behind.
+      SELECT format('standby %L (process %s), which has hot_standby_feedback on and runs a long query or lags',
+                    r.application_name, r.pid),
+             format(E'-- On that standby:\nSELECT pg_terminate_backend(pid) FROM pg_stat_activity '
+                    'WHERE backend_xmin = %L AND pid <> pg_backend_pid();', held), NULL
+      FROM pg_stat_replication r LEFT JOIN pg_replication_slots s ON s.active_pid = r.pid,
+           coalesce(r.backend_xmin, s.xmin) held
+      WHERE r.state IN ('catchup', 'streaming')
+        AND age(held) - age(xid(pg_snapshot_xmin(pg_current_snapshot()))) >= 100000) holder
 WHERE m.dead_rows >= 10000
 ORDER BY object;
 COMMENT ON VIEW broker.sb_database_problems IS 'internal: overdue timers, and what holds back vacuum';

@@ -80,18 +80,5 @@ is(sql('SELECT count(*) FROM broker.conversation_endpoints'), 5, 'and only their
 sql('SELECT pg_stat_force_next_flush()');
 cure("old snapshot holds back vacuum.*process ${\ $snapshot->pid} ");
 $snapshot->kill;
-reset_pair();
-
-# A standby's slot holds it back too, and the standby itself has nothing to diagnose.
-sql("SELECT pg_create_physical_replication_slot('forgotten')");
-$node->backup('base');
-my $standby = PostgreSQL::Test::Cluster->new('standby');
-$standby->init_from_backup($node, 'base', has_streaming => 1);
-$standby->append_conf('postgresql.conf', "hot_standby_feedback = on\nprimary_slot_name = forgotten");
-$standby->start;
-like($standby->safe_psql('postgres', 'SELECT problem FROM broker.diagnose()'), qr/\AThis is a standby/, 'on a standby');
-await('SELECT xmin IS NOT NULL FROM pg_replication_slots');
-$standby->stop('immediate');
-cure('holds back vacuum.*replication slot forgotten');
 
 done_testing();

@@ -3,8 +3,10 @@ use strict;
 use warnings FATAL => 'all';
 use BrokerTest;
 use BrokerTest::Activation;
+use BrokerTest::Diagnosis;
 use BrokerTest::Pair;
 use List::Util qw(max);
+use PostgreSQL::Test::Cluster;
 use Test::More;
 
 my $node = start_pair('autovacuum = off');
@@ -39,7 +41,7 @@ BEGIN
 END $$
 END
 
-my $rounds = scaled(1_000, 340_000);
+my $rounds = scaled(1_500, 340_000);
 
 # burst(WHAT): fills and drains the queue, and returns the size of the broker's tables.
 sub burst
@@ -76,6 +78,66 @@ $report->query('COMMIT');
 vacuum();
 burst($_) for 'after its release', 'and once more';
 cmp_ok(sql($size), '<=', 1.2 * $bloated, 'their space is used again');
+
+# held_back(CAUSE, RELEASE): diagnose() names the cause, and RELEASE is given its remedy.
+sub held_back
+{
+    my ($cause, $release) = @_;
+    my $dead_rows = 'SELECT dead_rows FROM broker.database_metrics';
+    burst($cause);
+
+    # A transaction elsewhere acts only through the snapshots that are taken here meanwhile, however new.
+    $report->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+    vacuum();
+    $report->query('COMMIT');
+    cmp_ok(sql($dead_rows), '>=', 3 * $rounds, 'it keeps the dead rows');
+    $release->(found("holds back vacuum.*$cause"));
+    gone('holds back vacuum');
+    return ok(wait_until('vacuum to succeed', sub { vacuum(); sql($dead_rows) == 0 }), 'and then vacuum removes them');
+}
+
+vacuum();
+diagnosis($node);
+sql('CREATE DATABASE elsewhere');
+my ($reader, $writer) = map { session($node, 'elsewhere') } 1, 2;
+$reader->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+$writer->query('BEGIN; CREATE TABLE written ()');
+held_back(
+    "process ${\ $writer->pid} .database elsewhere",
+    sub {
+        $writer->query("PREPARE TRANSACTION 'forgotten'");
+        $node->safe_psql('elsewhere', found("holds back vacuum.*'forgotten'.* in database elsewhere"));
+    });
+$_->quit for $reader, $writer;
+
+$node->backup('base');
+my $standby = PostgreSQL::Test::Cluster->new('standby');
+$standby->init_from_backup($node, 'base', has_streaming => 1);
+$standby->append_conf('postgresql.conf', "hot_standby_feedback = on\nwal_receiver_status_interval = 1");
+$standby->start;
+like($standby->safe_psql('postgres', 'SELECT problem FROM broker.diagnose()'), qr/\AThis is a standby/, 'on a standby');
+
+# Its feedback is kept by its slot, if it has one.
+for my $keeper ('backend_xmin FROM pg_stat_replication', 'xmin FROM pg_replication_slots')
+{
+    if ($keeper =~ /slots/)
+    {
+        sql("SELECT pg_create_physical_replication_slot('forgotten')");
+        $standby->append_conf('postgresql.conf', 'primary_slot_name = forgotten');
+        $standby->restart;
+    }
+    $node->wait_for_catchup($standby);
+    my $query = session($standby);
+    my $xmin = $query->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT xid(pg_snapshot_xmin(pg_current_snapshot()))');
+    await("SELECT $keeper", $xmin);
+    sql('SET synchronous_commit = off;
+         DO $$ BEGIN FOR i IN 1..100000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$');
+    held_back("standby 'standby'", sub { $standby->safe_psql('postgres', $_[0]) });
+    $query->kill;
+}
+$standby->stop('immediate');
+held_back('replication slot forgotten', \&paste);
+cmp_ok(sql($size), '<=', 1.2 * $bloated, 'all in the same space');
 
 sql('CREATE TABLE other AS SELECT generate_series(1, 1000) AS n');
 my @waiters = map { session($node) } 1 .. scaled(3, 20);
