@@ -8,17 +8,21 @@ CREATE TABLE sent (stream text, n int, amount int);
 CREATE TABLE got (place bigserial PRIMARY KEY, stream text, n int, amount int, origin text);
 
 -- The ways in which money leaves: to either bank, by dialog or by keyed post. A channel that is closed has no name.
-CREATE TABLE channel (peer text, by_dialog boolean, name uuid, length int, id serial PRIMARY KEY);
+CREATE TABLE channel (peer text, by_dialog boolean, delay interval, name uuid, length int, id serial PRIMARY KEY);
 INSERT INTO channel SELECT peer, by_dialog
 FROM unnest('{east, west}'::text[]) peer, unnest('{true, false}'::boolean[]) by_dialog, generate_series(1, 2);
+INSERT INTO channel SELECT peer, false, delay
+FROM unnest('{east, west}'::text[]) peer, unnest('{1 ms, 500 ms}'::interval[]) delay;
 
 CREATE FUNCTION any_account() RETURNS int RETURN 1 + floor(random() * :accounts);
 
 -- Lists a message for the services that should get it, and returns its body. A few take several pages or batches.
-CREATE FUNCTION entry(services text[], stream text, n int, amount int, is_last boolean DEFAULT false) RETURNS text
+CREATE FUNCTION entry(services text[], stream text, n int, amount int, is_last boolean DEFAULT false,
+                      delay interval DEFAULT NULL) RETURNS text
 BEGIN ATOMIC
     INSERT INTO sent SELECT service || ' ' || stream, n, amount FROM unnest(services) service;
-    SELECT json_build_object('stream', stream, 'n', n, 'amount', amount, 'last', is_last, 'origin', current_database())
+    SELECT json_build_object('stream', stream, 'n', n, 'amount', amount, 'last', is_last, 'origin', current_database(),
+                             'due', clock_timestamp() + delay)
         || repeat(' ', CASE WHEN random() < 0.002 THEN 400000 WHEN random() < 0.02 THEN 10000 ELSE 0 END);
 END;
 
@@ -35,17 +39,19 @@ DECLARE
     payer int := any_account();
     bodies text[];
 BEGIN
+    -- Delayed posts keep their order only within one session.
+    is_last := is_last OR c.delay IS NOT NULL;
     IF c.name IS NULL THEN
         c.name := CASE WHEN c.by_dialog THEN broker.begin_dialog(current_database(), c.peer) ELSE gen_random_uuid() END;
         c.length := 0;
     END IF;
-    bodies := ARRAY(SELECT entry(ARRAY[c.peer], c.name::text, c.length + i - 1, amount, is_last AND i = count)
+    bodies := ARRAY(SELECT entry(ARRAY[c.peer], c.name::text, c.length + i - 1, amount, is_last AND i = count, c.delay)
                     FROM generate_series(1, count) i);
     IF c.by_dialog THEN
         PERFORM broker.send_batch(c.name, bodies);
     ELSE
         -- Each is posted twice.
-        PERFORM broker.post(c.peer, body, key => c.name::text, dedup_key => md5(body))
+        PERFORM broker.post(c.peer, body, key => c.name::text, delay => c.delay, dedup_key => md5(body))
         FROM unnest(bodies || bodies) body;
     END IF;
     UPDATE account SET balance = balance - count * amount WHERE id = payer;
@@ -77,6 +83,7 @@ BEGIN
     END IF;
     body := m.message_body;
     amount := body->>'amount';
+    ASSERT (clock_timestamp() < (body->>'due')::timestamptz) IS NOT TRUE, 'a delayed post is early';
     PERFORM note(m);
     IF body->>'stream' LIKE 'receipts %' THEN
         RETURN;
