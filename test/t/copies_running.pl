@@ -4,10 +4,12 @@ use strict;
 use warnings FATAL => 'all';
 use BrokerTest;
 use BrokerTest::Activation;
+use BrokerTest::Shop;
 use BrokerTest::Wire;
+use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $node = start_with_fixtures('main', 'service_broker.enabled = off');
+my $node = start_with_fixtures('main', 'service_broker.enabled = off', 'max_worker_processes = 16');
 sub sql { return $node->safe_psql('postgres', $_[0]) }
 
 sub wait_for_table
@@ -46,6 +48,35 @@ is(sql('SELECT count(*) FROM replies'), 0, 'a monitor that waited for a lock fir
 
 sql('SELECT broker.enable()');
 ok(wait_for($node, 'SELECT count(*), (SELECT kind FROM replies) FROM handled', '3|timer'), 'until the copy is enabled');
+
+# The real thing, over a database that is connected to its peer and has a session that stays.
+{
+    my $shop = BrokerTest::Shop->new($node, 'shop', start_node('depot'));
+    my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
+    my @restore = (qw(pg_restore --clean --single-transaction --dbname), $node->connstr('shop'), $dump);
+    my $dumped = $shop->contents;
+    system_or_bail(qw(pg_dump --format=custom --file), $dump, $node->connstr('shop'));
+
+    my $session = $shop->open_session;
+    my $receive = q{SELECT count(*) FROM broker.receive('"Back Office".orders', top => NULL, max_groups => 10)};
+    my $waiting = $session->query($receive);
+    $session->query("SELECT broker.create_queue('newer'), broker.post('orders', 'not in the dump'::text)");
+    my $changed = $shop->contents;
+    $node->command_fails_like(\@restore, qr/view public.newer depends/, 'a queue that is not in the dump stops a restore');
+    is($shop->contents, $changed, 'which changes nothing');
+
+    $session->query('DROP VIEW newer');
+    $node->command_ok(\@restore, 'a restore with --clean in one transaction');
+    is($shop->contents, $dumped, 'brings back what was dumped, and no more');
+    like($session->error('TABLE inbox'), qr/WARNING: .* which is a copy/, 'as a paused copy');
+    is($session->query("BEGIN; $receive; ROLLBACK"), $waiting, 'whose messages can be received again');
+    $shop->sql('SELECT broker.enable()');
+    halt_workers($node);
+    $shop->leave_work;
+    allow_workers($node);
+    $node->reload;
+    $shop->goes_on('with a peer that has heard of no drop, it');
+}
 
 my $hello = unpack 'H*', packet(kind => 'hello', sender => uuid(1), route => uuid(2));
 my $greeting = "CALL broker.sb_exchange('\\x$hello')";

@@ -3,6 +3,9 @@ use strict;
 use warnings FATAL => 'all';
 use BrokerTest;
 use BrokerTest::Activation;
+use BrokerTest::Shop;
+use BrokerTest::Traffic;
+use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
@@ -14,7 +17,8 @@ my $copy = PostgreSQL::Test::Utils::tempdir() . '/stage';
 system_or_bail('cp', '--recursive', '--symbolic-link', $stage, $copy);
 my $scripts = (run_command([ 'find', $copy, '-name', 'service_broker.control', '-printf', '%h' ]))[0];
 
-my $node = start_with_fixtures('main', "$setting = '$copy$rest'");
+my $node = start_with_fixtures('main', "$setting = '$copy$rest'", 'max_worker_processes = 16',
+    'deadlock_timeout = 50ms', "log_line_prefix = '%m [%p] %e '");
 my $current = $node->safe_psql('postgres', "SELECT extversion FROM pg_extension WHERE extname = 'service_broker'");
 
 # Everything that the extension's scripts leave, in a form that does not depend on object ids.
@@ -55,7 +59,12 @@ append_to_file("$scripts/service_broker--faulty--$current.sql", $view);
 is(updated_from('older'), $fresh, 'a complete update script passes the comparison');
 ok(updated_from('faulty') ne $fresh, 'an incomplete one does not');
 
-append_to_file("$scripts/service_broker--$_.sql", '') for "$current--newer", "newer--$current";
+# A later version stores cursors and bands otherwise, so that this library would skip or repeat messages.
+append_to_file(
+    "$scripts/service_broker--$_.sql", 'LOCK broker.sb_endpoint, broker.sb_message;
+                                        UPDATE broker.sb_endpoint SET cursor = ~cursor;
+                                        UPDATE broker.sb_message SET band = ~band;')
+  for "$current--newer", "newer--$current";
 add_queue($node, 'work', "procedure => 'record'");
 add_queue($node, 'inbox', 'enabled => true');
 my $session = session($node);
@@ -93,5 +102,46 @@ like(
     qr/has version older .*ALTER EXTENSION service_broker UPDATE/s,
     'an older database is refused too');
 $node->safe_psql('from_older', 'DROP EXTENSION service_broker CASCADE');
+
+# Updates under load, to a version that is ahead of the library and back. Clients try again after an error.
+{
+    my $shop = BrokerTest::Shop->new($node, 'shop', start_node('depot'));
+    my $traffic = BrokerTest::Traffic->new($shop);
+    $log = log_since($node);
+    my @clients = map {
+        my $script = "SELECT unnest('{CALL $_, SELECT pg_sleep(0.01)}'::text[]) FROM generate_series(1, 100000) \\gexec";
+        append_to_file("$copy/$_", $script) unless -e "$copy/$_";
+        IPC::Run::start([ 'psql', '-X', '--file', "$copy/$_", $node->connstr('shop') . ' application_name=load' ],
+            '>&', '/dev/null');
+    } qw{produce(20) produce(20) consume() consume()};
+
+    my $update = sub {
+        my ($version) = @_;
+        my $error;
+        wait_until('an update that meets no deadlock',
+            sub { ($error = $shop->error("ALTER EXTENSION service_broker UPDATE TO '$version'")) !~ /40P01/ });
+        die $error if $error;
+    };
+    for (1 .. scaled(3, 100))
+    {
+        $traffic->await_progress;
+        my $since = log_since($node);
+        $update->('newer');
+        wait_until('a refusal', sub { $since->() =~ /55000 ERROR: .* has version newer/ });
+        $update->($current);
+    }
+    $traffic->await_progress;
+    for my $client (@clients)
+    {
+        $client->signal('KILL');
+        $client->finish;
+    }
+    $shop->await("SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE application_name = 'load'", 0);
+
+    $traffic->adds_up('updates under load');
+    is(join("\n", grep { /\] (?!40P01|55000 .* has version newer)\w{5} ERROR:|PANIC|by signal/ } split /\n/, $log->()),
+        '', 'no client or worker meets another error');
+    is(soundness($node, 'shop'), '', 'the tables are sound');
+}
 
 done_testing();
