@@ -49,7 +49,7 @@ DECLARE
 BEGIN
     FOREACH view IN ARRAY '{message_types,contracts,queues,services,conversation_priorities,topics,subscriptions,routes}'::text[]
     LOOP
-        RETURN QUERY EXECUTE format($q$SELECT regexp_replace(to_jsonb(v)::text, '_id": \d+', '', 'g') FROM broker.%I v$q$, view);
+        RETURN QUERY EXECUTE format($q$SELECT regexp_replace(to_jsonb(v)::text, '_id": \d+', '', 'g') FROM (TABLE broker.%I) v$q$, view);
     END LOOP;
     RETURN QUERY SELECT concat(relname, obj_description(oid), ARRAY(SELECT unnest(relacl)::text ORDER BY 1))
                  FROM pg_class WHERE relname IN ('plain', '; Q');

@@ -66,9 +66,10 @@ GRANT SELECT ON broker.database_metrics, broker.queue_metrics, broker.route_metr
 CREATE FUNCTION broker.metrics() RETURNS text LANGUAGE sql
     SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH rows (subject, fields) AS (
-        SELECT 'database', to_jsonb(m) FROM broker.database_metrics m
-        UNION ALL SELECT 'queue', to_jsonb(m) FROM broker.queue_metrics m
-        UNION ALL SELECT 'route', to_jsonb(m) FROM broker.route_metrics m
+        -- In 15.20 a view's own row loses its column names if caches are invalidated at the wrong moment.
+        SELECT 'database', to_jsonb(m) FROM (TABLE broker.database_metrics) m
+        UNION ALL SELECT 'queue', to_jsonb(m) FROM (TABLE broker.queue_metrics) m
+        UNION ALL SELECT 'route', to_jsonb(m) FROM (TABLE broker.route_metrics) m
     ), labelled AS MATERIALIZED (
         SELECT subject, fields,
                (SELECT string_agg(format('%s="%s"', key, replace(replace(replace(
