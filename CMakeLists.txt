@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.20)
 project(service_broker CXX)
 
 option(BROKER_FUZZ "Build the libFuzzer targets in test/fuzz (needs clang)" OFF)
+option(BROKER_SANITIZE "Build the unit tests with AddressSanitizer and UBSan" OFF)
 set(PG_CONFIG pg_config CACHE STRING "The server whose headers compile_commands.json names")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -18,11 +19,17 @@ link_libraries(LibXml2::LibXml2)
 # The pure sources get no path to the server's headers, so including one fails to compile.
 file(GLOB core_sources CONFIGURE_DEPENDS src/core/*.cpp)
 
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+
 find_package(GTest REQUIRED)
 file(GLOB unit_sources CONFIGURE_DEPENDS test/unit/*.cpp)
 add_executable(unit_tests ${unit_sources} ${core_sources})
 target_compile_definitions(unit_tests PRIVATE _GLIBCXX_ASSERTIONS)
 target_link_libraries(unit_tests PRIVATE GTest::gmock GTest::gtest_main)
+if(BROKER_SANITIZE)
+    target_compile_options(unit_tests PRIVATE ${sanitizers})
+    target_link_options(unit_tests PRIVATE ${sanitizers})
+endif()
 
 file(GLOB backend_sources CONFIGURE_DEPENDS src/*.cpp src/*/*.cpp)
 list(FILTER backend_sources EXCLUDE REGEX "/src/core/[^/]*$")
@@ -37,7 +44,7 @@ if(backend_sources)
 endif()
 
 if(BROKER_FUZZ)
-    set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+    list(APPEND sanitizers -fsanitize=fuzzer)
     file(GLOB fuzz_sources CONFIGURE_DEPENDS test/fuzz/*.cpp)
     add_library(fuzzed_core STATIC ${core_sources})
     target_compile_options(fuzzed_core PUBLIC -g -O1 ${sanitizers})
