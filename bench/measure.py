@@ -5,6 +5,8 @@ import re
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 CLIENTS = 4
 DATABASE = "bench"
@@ -12,6 +14,8 @@ BROKER = "service_broker"
 # scripts/bench starts these beside the source of routes. The second does not load the library.
 PORT, PLAIN_PORT = 5432, 5434
 SCALE = float(os.environ.get("SCALE") or 1)
+# Of a pgbench run's calls, at each end.
+UNTIMED_SHARE = 1 / 6
 VARIABLE = re.compile(r"(?<!:):([a-z]\w*)")
 
 
@@ -39,7 +43,7 @@ class Clients:
     # How long a round should last.
     seconds: float = 0.6
     # SQL that makes ready, before each round, for so many messages.
-    refill: Callable[[int], str] = lambda _: ""
+    prepare: Callable[[int], str] = lambda _: ""
 
 
 @dataclass(frozen=True)
@@ -123,20 +127,30 @@ def pgbench_script(clients: Clients) -> str:
     return f"\\if :started = 0\nSELECT {values} \\gset\n\\set started 1\n\\endif\n{script}\n"
 
 
-def seconds_of_pgbench(clients: Clients, calls_each: int, database: str) -> float:
-    command = [
-        "pgbench",
-        "--no-vacuum",
-        f"--protocol={'prepared' if clients.prepared else 'simple'}",
-        f"--client={clients.count}",
-        f"--jobs={min(clients.count, os.cpu_count() or 1)}",
-        f"--transactions={calls_each}",
-        f"--builtin={clients.script}" if clients.builtin else "--file=-",
-        "--define=started=0",
-        database,
-    ]
-    report = output_of(command, "" if clients.builtin else pgbench_script(clients))
-    rate = re.search(r"^tps = ([\d.]+)", report, re.MULTILINE)
-    if not rate:
-        raise BenchError(f"pgbench reported no rate: {report}")
-    return calls_each * clients.count / float(rate[1])
+def completion_times(clients: Clients, calls_each: int, database: str) -> list[float]:
+    """When each call ended, in seconds and in order."""
+    with TemporaryDirectory() as logs:
+        command = [
+            "pgbench",
+            "--no-vacuum",
+            f"--protocol={'prepared' if clients.prepared else 'simple'}",
+            f"--client={clients.count}",
+            f"--jobs={min(clients.count, os.cpu_count() or 1)}",
+            f"--transactions={calls_each}",
+            f"--builtin={clients.script}" if clients.builtin else "--file=-",
+            "--define=started=0",
+            "--log",
+            f"--log-prefix={logs}/calls",
+            database,
+        ]
+        output_of(command, "" if clients.builtin else pgbench_script(clients))
+        lines = [line for log in Path(logs).iterdir() for line in log.read_text().splitlines()]
+    return sorted(int(fields[4]) + int(fields[5]) / 1e6 for fields in map(str.split, lines))
+
+
+def seconds_per_call(clients: Clients, calls_each: int, database: str) -> float:
+    """In the middle of a run: at its start new backends fill their caches, and at its end some are done."""
+    times = completion_times(clients, calls_each, database)
+    untimed = int(len(times) * UNTIMED_SHARE)
+    steady = times[untimed : len(times) - untimed]
+    return (steady[-1] - steady[0]) / (len(steady) - 1)

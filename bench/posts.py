@@ -4,7 +4,7 @@ from functools import partial
 
 from measure import Workload, scaled
 from sending import sends_per_row
-from sides import batch_sends, contest, receives, running, sends
+from sides import batch_sends, contest, receives, sending_with, sends
 from systems import Pgmq, PgQ, Posts, Queue, ResumingTable, Table
 from workloads import BATCH
 
@@ -28,8 +28,8 @@ POSTS = [
     Workload(
         "post_dedup",
         "post 1 with a dedup_key",
-        running(Posts(), f"SELECT broker.post('server', :body::text, dedup_key => {NEW_KEY})"),
-        running(
+        sending_with(Posts(), f"SELECT broker.post('server', :body::text, dedup_key => {NEW_KEY})"),
+        sending_with(
             Table(),
             f"INSERT INTO inbox (body, key) VALUES (:body, {NEW_KEY}) ON CONFLICT DO NOTHING",
             setup=DEDUPLICATING_TABLE,
@@ -38,8 +38,8 @@ POSTS = [
     Workload(
         "publish",
         f"publish to {SUBSCRIBERS} subscribers",
-        running(Posts(), "SELECT broker.publish('news', :body::text)", SUBSCRIBERS, TOPIC),
-        running(Table(), Table().send(":body", f"FROM generate_series(1, {SUBSCRIBERS})"), SUBSCRIBERS),
+        sending_with(Posts(), "SELECT broker.publish('news', :body::text)", SUBSCRIBERS, TOPIC),
+        sending_with(Table(), Table().send(":body", f"FROM generate_series(1, {SUBSCRIBERS})"), SUBSCRIBERS),
     ),
     contest("receive_post_1", "receive 1 post", receives, [*BOTH, ResumingTable(), Pgmq()], 2),
     contest("receive_post_1_durable", "receive 1 post", receives, BOTH, 0.9, durable=True),

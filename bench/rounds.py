@@ -19,12 +19,12 @@ from measure import (
     last_line,
     psql,
     scaled,
-    seconds_of_pgbench,
+    seconds_per_call,
 )
 from report import number
 from results import Sample
 
-# The warm-up moves this share of a round's most.
+# The first warm-up moves this share of a round's most. The second is a whole round, and grows the files.
 WARM_UP = 1 / 50
 # A setup that writes more WAL than this is checkpointed, or the kernel would write it out during a round.
 LARGE_SETUP = 256 << 20
@@ -125,12 +125,13 @@ class ClientRounds:
         self.side, self.clients, self.database = side, clients, database
         self.messages = side.messages * SCALE * WARM_UP
         self.measure()
+        self.measure()
 
     def measure(self) -> Sample:
         step = self.clients.count * self.clients.messages_per_call
         calls_each = max(2, int(self.messages / step))
-        tally = Tally(self.side, self.database, self.clients.refill(calls_each * step))
-        seconds = seconds_of_pgbench(self.clients, calls_each, self.database)
+        tally = Tally(self.side, self.database, self.clients.prepare(calls_each * step))
+        seconds = calls_each * self.clients.count * seconds_per_call(self.clients, calls_each, self.database)
         moved, wal_per_message = tally.close(calls_each * step)
         self.messages = SCALE * min(self.side.messages, moved / seconds * self.clients.seconds)
         return Sample(moved / seconds, wal_per_message)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from measure import CLIENTS, Session, Side, Workload, scaled
-from sides import batch_sends, contest, running, sends, with_clients
+from sides import batch_sends, contest, sending_with, sends, with_clients
 from systems import BareTable, Dialogs, Pgmq, PgQ, System, Table, array
 from workloads import BATCH, BODIES, BODY, BODY_BYTES, COUNT_INBOX, filler, fillers
 
@@ -32,23 +32,23 @@ XML_SCHEMA = """
 
 def sends_per_row(system: System) -> Side:
     source = f"CREATE TABLE source AS SELECT unnest({array(fillers(ROWS, BODY_BYTES))}) AS body;"
-    return running(system, system.send("body", "FROM source"), ROWS, source)
+    return sending_with(system, system.send("body", "FROM source"), ROWS, source)
 
 
 def parsed_batch_sends(system: System) -> Side:
     """pgbench sends parameters as text, and parsing this one takes every side longer than storing it."""
-    side = running(system, system.send_batch(":bodies::text[]"), BATCH)
+    side = sending_with(system, system.send_batch(":bodies::text[]"), BATCH)
     return with_clients(side, lambda run: replace(run, variables={**run.variables, "bodies": f"'{BODIES}'"}))
 
 
 def multicasts(targets: int) -> Workload:
     own = f"ARRAY(SELECT handle FROM dialogs WHERE n / {targets} = :client_id)"
-    side = running(Dialogs(CLIENTS * targets), "SELECT broker.multicast(:handles, :body::text)", targets)
+    side = sending_with(Dialogs(CLIENTS * targets), "SELECT broker.multicast(:handles, :body::text)", targets)
     return Workload(
         "multicast",
         f"multicast to {targets} conversations",
         with_clients(side, lambda run: replace(run, variables={**run.variables, "handles": own})),
-        running(Table(), Table().send(":body", f"FROM generate_series(1, {targets})"), targets),
+        sending_with(Table(), Table().send(":body", f"FROM generate_series(1, {targets})"), targets),
     )
 
 
@@ -58,7 +58,7 @@ def validated_sends(validation: str, body: str) -> Side:
         SELECT broker.create_message_type('order', validation => '{validation}', xml_schema => {schema});
         SELECT broker.create_contract('ordering', sent_by_initiator => '{{order}}');"""
     script = "SELECT broker.send(:handle, :body::text, 'order')"
-    side = running(Dialogs(CLIENTS, contract="ordering"), script, body=body)
+    side = sending_with(Dialogs(CLIENTS, contract="ordering"), script, body=body)
     return replace(side, label=validation, setup=types + side.setup)
 
 

@@ -23,19 +23,27 @@ def most_messages(per_call: int, size: int) -> int:
 def running(
     system: System, script: str, per_call: int = 1, setup: str = "", body: str = BODY, clients: int = CLIENTS
 ) -> Side:
-    """Clients that send with a script, which may use :handle and :body."""
+    """Clients that run a script, which may use :handle and :body."""
     run = Clients(script, per_call, {"handle": system.handle, "body": f"'{body}'"}, clients)
     return system.side(setup, run, most_messages(per_call, len(body)), system.count_waiting)
 
 
+def sending_with(
+    system: System, script: str, per_call: int = 1, setup: str = "", body: str = BODY, clients: int = CLIENTS
+) -> Side:
+    """Each round finds the queue emptied, and so writes to used pages, as in a queue that is being read."""
+    side = running(system, script, per_call, setup, body, clients)
+    return with_clients(side, lambda run: replace(run, prepare=lambda _: system.empty))
+
+
 def sends(system: System, size: int = BODY_BYTES, clients: int = CLIENTS) -> Side:
-    return running(system, system.send(":body::text"), body=filler(size), clients=clients)
+    return sending_with(system, system.send(":body::text"), body=filler(size), clients=clients)
 
 
 def batch_sends(system: System, batch: int, size: int = BODY_BYTES, clients: int = CLIENTS) -> Side:
     """The array is a constant of the prepared statement."""
     script = system.send_batch(system.constant(fillers(batch, size)))
-    return running(system, script, batch, body=filler(size), clients=clients)
+    return sending_with(system, script, batch, body=filler(size), clients=clients)
 
 
 def receives(
@@ -52,7 +60,7 @@ def receives(
     most = most_messages(top, size)
     if waiting is None:
         waiting = max(scaled(min(20_000, most // 4)), 4 * clients * max(top, sent_by))
-    run = replace(queue.readers(top), count=clients, refill=fill)
+    run = replace(queue.readers(top), count=clients, prepare=fill)
     side = queue.side(setup + fill(waiting), run, most, queue.count_received())
     return replace(side, may_come_back_empty=queue.extension == BROKER)
 

@@ -7,7 +7,9 @@ from math import ceil
 from typing import ClassVar
 
 from measure import BROKER, CLIENTS, Clients, Program, Session, Side
-from workloads import CONVERSATIONS, COUNT_INBOX, QUEUE_TABLE
+from workloads import CONVERSATIONS, COUNT_INBOX, KEEP_PAGES, QUEUE_TABLE
+
+RECEIVE_ALL = "SELECT count(*) FROM broker.receive('inbox', top => NULL, max_groups => NULL);"
 
 
 def array(bodies: Sequence[str]) -> str:
@@ -22,6 +24,7 @@ class System(ABC):
     # What each client's :handle is.
     handle: ClassVar[str] = "gen_random_uuid()"
     count_waiting: ClassVar[str] = COUNT_INBOX
+    empty: ClassVar[str] = "DELETE FROM inbox;"
 
     @abstractmethod
     def setup(self) -> str: ...
@@ -70,7 +73,7 @@ class BareTable(System):
     label = "bare INSERT"
 
     def setup(self) -> str:
-        return "CREATE TABLE inbox (body text);"
+        return f"CREATE TABLE inbox (body text) WITH ({KEEP_PAGES});"
 
     def send(self, body: str, source: str = "") -> str:
         return insert(body, source)
@@ -117,6 +120,7 @@ class Dialogs(Queue):
 
     label = "broker"
     extension = BROKER
+    empty = RECEIVE_ALL
     handle = "(SELECT handle FROM dialogs WHERE n = :client_id)"
 
     def setup(self) -> str:
@@ -155,6 +159,7 @@ class Posts(Queue):
     label = "broker"
     extension = BROKER
     count_waiting = f"{COUNT_INBOX} WHERE status = 'ready'"
+    empty = RECEIVE_ALL
 
     def setup(self) -> str:
         return "SELECT broker.create_service('server', broker.create_queue('inbox')); CREATE SEQUENCE keys;"
@@ -182,9 +187,10 @@ class Pgmq(Queue):
     label = "pgmq"
     extension = "pgmq"
     count_waiting = "SELECT count(*) FROM pgmq.q_inbox"
+    empty = "DELETE FROM pgmq.q_inbox;"
 
     def setup(self) -> str:
-        return "SELECT pgmq.create('inbox');"
+        return f"SELECT pgmq.create('inbox'); ALTER TABLE pgmq.q_inbox SET ({KEEP_PAGES});"
 
     def send(self, body: str, source: str = "") -> str:
         send = f"pgmq.send('inbox', to_jsonb({body}))"
@@ -218,6 +224,8 @@ class PgQ(Queue):
     label = "PgQ"
     extension = "pgq"
     count_waiting = "SELECT count(*) FROM pgq.event_template"
+    # As its rotation of tables does.
+    empty = "TRUNCATE pgq.event_template;"
 
     def setup(self) -> str:
         names = f"FROM (SELECT n::text AS name FROM generate_series(0, {self.queues - 1}) n) names"

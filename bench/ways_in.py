@@ -7,7 +7,7 @@ from functools import partial
 import psycopg
 
 from measure import CLIENTS, DATABASE, VARIABLE, Program, Side, Workload, psql, scaled
-from sides import contest, receives, running, sends, with_clients
+from sides import contest, receives, sending_with, sends, with_clients
 from systems import Dialogs, Queue, System, Table
 from workloads import BATCH, BODY, COUNT_TALLY, TALLY
 
@@ -32,7 +32,7 @@ def looped_sends(system: System) -> Side:
                 {plpgsql_send(system, "dialog", "content")};
             END LOOP;
         END $$;"""
-    return running(system, "SELECT send_some(:handle, :body)", BATCH, function)
+    return sending_with(system, "SELECT send_some(:handle, :body)", BATCH, function)
 
 
 def looped_receives(queue: Queue) -> Side:
@@ -61,7 +61,7 @@ def triggered_sends(system: System) -> Side:
             RETURN NULL;
         END $$;
         CREATE TRIGGER announce AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION announce();"""
-    return running(system, "INSERT INTO orders VALUES (:handle, :body)", setup=trigger)
+    return sending_with(system, "INSERT INTO orders VALUES (:handle, :body)", setup=trigger)
 
 
 def driver_rate(queue: Queue) -> float:

@@ -23,7 +23,9 @@ BODIES = "{" + ",".join(fillers(BATCH, BODY_BYTES)) + "}"
 # Every side keeps its messages in a queue or table named inbox.
 COUNT_INBOX = "SELECT count(*) FROM inbox"
 COUNT_HANDLED = "SELECT count(*) FROM handled"
-QUEUE_TABLE = "CREATE TABLE inbox (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, body text);"
+KEEP_PAGES = "vacuum_truncate = off, toast.vacuum_truncate = off"
+QUEUE_TABLE = f"""
+    CREATE TABLE inbox (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, body text) WITH ({KEEP_PAGES});"""
 HANDLER = """
     CREATE TABLE handled (body text, at timestamptz DEFAULT clock_timestamp());
     CREATE PROCEDURE handle(m broker.message) LANGUAGE plpgsql AS $$
