@@ -8,6 +8,7 @@
 #include "readiness/ledger.h"
 #include "readiness/queues.h"
 #include "storage/counter.h"
+#include "storage/places.h"
 #include "transport/transmitter.h"
 
 extern "C" {
@@ -28,6 +29,7 @@ void _PG_init(void)
     broker::settings::define();
     broker::pg::init_tables();
     broker::init_counters();
+    broker::init_places();
     broker::init_queue_states();
     broker::init_chores();
     broker::init_failures();

@@ -11,7 +11,7 @@ CREATE TABLE broker.sb_group (
     service_id  integer NOT NULL,
     PRIMARY KEY (queue_id, id)
 );
-COMMENT ON TABLE broker.sb_group IS 'internal: conversation groups; the row lock is the group lock';
+COMMENT ON TABLE broker.sb_group IS 'internal: conversation groups that have been joined; the row lock is the group lock';
 
 CREATE TABLE broker.sb_endpoint (
     handle           uuid PRIMARY KEY,
@@ -33,7 +33,7 @@ CREATE TABLE broker.sb_endpoint (
     shares_group     boolean NOT NULL,
     failed           boolean NOT NULL,
     backing_off      boolean NOT NULL
-) WITH (fillfactor = 70);
+) WITH (fillfactor = 50);
 CREATE INDEX sb_endpoint_group ON broker.sb_endpoint (queue_id, group_id, handle) WHERE shares_group;
 COMMENT ON TABLE broker.sb_endpoint IS 'internal: the open sides of conversations';
 

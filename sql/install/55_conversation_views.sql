@@ -54,7 +54,9 @@ COMMENT ON VIEW broker.conversation_endpoints IS 'the open sides of conversation
 
 CREATE VIEW broker.conversation_groups WITH (security_barrier) AS
 SELECT g.id AS conversation_group_id, q.view::oid::regclass AS queue, g.service_id, s.name AS service_name
-FROM broker.sb_group g
+FROM (SELECT id, queue_id, service_id FROM broker.sb_group
+      UNION ALL
+      SELECT group_id, queue_id, service_id FROM broker.sb_endpoint WHERE NOT shares_group) AS g
 JOIN broker.sb_queue q ON q.id = g.queue_id
 JOIN broker.sb_service s ON s.id = g.service_id
 WHERE broker.sb_may_see(q.view);

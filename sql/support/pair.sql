@@ -45,7 +45,8 @@ RETURN (SELECT coalesce(string_agg(message_sequence_number || ':' ||
 -- What is stored for the two queues.
 CREATE VIEW stored AS
 WITH queues AS (SELECT id FROM broker.sb_queue WHERE view::oid IN ('near'::regclass, 'far'::regclass))
-SELECT (SELECT count(*) FROM broker.sb_group WHERE queue_id IN (TABLE queues)) || ' groups, ' ||
+SELECT (SELECT count(*) FROM broker.sb_group WHERE queue_id IN (TABLE queues))
+       + (SELECT count(*) FROM broker.sb_endpoint WHERE queue_id IN (TABLE queues) AND NOT shares_group) || ' groups, ' ||
        (SELECT count(*) FROM broker.sb_endpoint WHERE queue_id IN (TABLE queues)) || ' endpoints, ' ||
        (SELECT count(*) FROM broker.sb_message WHERE queue_id IN (TABLE queues)) || ' rows' AS stored;
 

@@ -65,8 +65,10 @@ bool lock_conversation(Conversation &conversation, LockWaitPolicy policy)
     Endpoint &endpoint = conversation.endpoint;
     note_group_lock(endpoint.row.queue);
     for (;;) {
+        const bool locked = lock_group(endpoint, policy);
+        if (locked && !endpoint.row.shares_group)
+            return true;
         const Uuid group = endpoint.row.group;
-        const bool locked = lock_group(endpoint.row.queue, group, policy);
         const ItemPointerData before = endpoint.version.tid;
 
         /* The holder that we waited for may have ended the conversation, or moved it to another group. */

@@ -40,20 +40,18 @@ const Queue &require_queue_of(const Service &service)
 void join_group(EndpointRow &endpoint, const Uuid &group)
 {
     note_group_lock(endpoint.queue);
-    if (post_group_of(group) ||
-        lock_or_create_group(endpoint.queue, group, endpoint.service) != endpoint.service)
+    if (post_group_of(group) || share_group(endpoint.queue, group, endpoint.service) != endpoint.service)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("conversation group %s does not belong to service \"%s\"", to_cstring(group),
                        text_to_cstring(name_of(endpoint.service))),
                 errhint("A group holds the conversations of one service. Use another group id."));
-    share_group(endpoint.queue, group);
     endpoint.group = group;
     endpoint.shares_group = true;
 }
 
 void leave_group(const EndpointRow &endpoint)
 {
-    if (!endpoint.shares_group || !has_other_members(endpoint))
+    if (endpoint.shares_group && !has_other_members(endpoint))
         remove_group(endpoint.queue, endpoint.group);
 }
 
@@ -102,10 +100,8 @@ Endpoint create_endpoint(EndpointRow row, const std::optional<Uuid> &related_gro
 
     if (related_group)
         join_group(row, *related_group);
-    else {
+    else
         row.group = new_uuid(serial);
-        create_group(row.queue, row.group, row.service);
-    }
     start_lifetime(row);
     return insert_endpoint(row);
 }

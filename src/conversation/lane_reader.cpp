@@ -29,15 +29,28 @@ LaneKind first_kind(const Address &lane, Ordinal mark)
 } // namespace
 
 LaneReader::LaneReader(QueueId queue, const Visit &visit, Ordinal cursor, Snapshot snapshot,
-                       std::optional<Ordinal> only)
+                       std::optional<Ordinal> only, LaneRun *run)
     : address_{queue, visit.band, visit.lane}, mark_(only.value_or(visit.mark)), horizon_(visit.horizon),
       cursor_(cursor), snapshot_(snapshot), only_(only), kind_(first_kind(address_, mark_))
 {
+    if (run != nullptr && in_inbox() && run->enter(visit, cursor))
+        run_ = run;
+}
+
+void LaneReader::end_scan()
+{
+    if (scan_)
+        scan_->end();
+    scan_.reset();
+    run_ = nullptr;
 }
 
 /* A scan tests every entry of its page that is in range, so a lane is read to the horizon, and then on. */
 bool LaneReader::next_in_lane(Ordinal from)
 {
+    if (run_ != nullptr)
+        return run_->next();
+
     const Address address{address_.queue, address_.band, make_lane(owner_of(address_.lane), kind_)};
     if (!scan_)
         scan_.emplace(address, from, in_last_lane() ? horizon_ : no_ordinal);
@@ -57,14 +70,13 @@ bool LaneReader::next_row()
     for (;;) {
         const Ordinal from = in_inbox() ? cursor_ : mark_;
         if (next_in_lane(from)) {
-            ordinal_ = std::max(scan_->row().first(), from);
+            ordinal_ = std::max(scan().row().first(), from);
             if (in_last_lane())
                 first_met_ = std::min(first_met_, ordinal_);
             if (ordinal_ <= only_.value_or(no_ordinal))
                 return true;
         }
-        scan_->end();
-        scan_.reset();
+        end_scan();
         if (in_last_lane())
             return false;
         kind_ = static_cast<LaneKind>(static_cast<int>(kind_) + 1);
@@ -85,7 +97,7 @@ bool LaneReader::seek()
         if (stopped_)
             break;
 
-        const pg::Version &version = scan_->version();
+        const pg::Version &version = scan().version();
         switch (version.life) {
         case pg::Life::Gone:
             break;
@@ -113,7 +125,7 @@ bool LaneReader::seek()
 
 bool LaneReader::try_claim()
 {
-    if (scan_->remove(LockWaitSkip))
+    if (scan().remove(LockWaitSkip))
         return true;
     leave();
     return false;
@@ -123,10 +135,10 @@ void LaneReader::consume()
 {
     finding_.took = true;
     stopped_ = only_.has_value();
-    at_message_ = !stopped_ && ordinal_ < scan_->row().last;
-    if (ordinal_ < scan_->row().last)
+    at_message_ = !stopped_ && ordinal_ < scan().row().last;
+    if (ordinal_ < scan().row().last)
         ordinal_++;
-    else if (is_ordered() && !scan_->remove())
+    else if (is_ordered() && !scan().remove())
         elog(ERROR, "message " INT64_FORMAT " was removed without its group lock", ordinal_);
 }
 
@@ -146,8 +158,7 @@ Finding LaneReader::finish()
         finding_.horizon =
             last + std::min(last - first_met_ + 1, (no_ordinal - last) / look_ahead) * look_ahead;
     }
-    if (scan_)
-        scan_->end();
+    end_scan();
 
     if (only_)
         finding_.oldest = *only_;

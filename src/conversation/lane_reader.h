@@ -3,8 +3,7 @@
  */
 #pragma once
 
-#include "core/ready_set.h"
-#include "storage/messages.h"
+#include "conversation/lane_run.h"
 
 namespace broker {
 
@@ -14,15 +13,15 @@ namespace broker {
  */
 class LaneReader {
 public:
-    /* `cursor` is for an inbox. With `only`, no other message is offered. */
+    /* `cursor` and `run` are for an inbox. With `only`, no other message is offered. */
     LaneReader(QueueId queue, const Visit &visit, Ordinal cursor, Snapshot snapshot,
-               std::optional<Ordinal> only);
+               std::optional<Ordinal> only, LaneRun *run = nullptr);
 
     /* Moves to the next message on offer, unless it is at one. */
     bool seek();
 
     [[nodiscard]] Ordinal ordinal() const { return ordinal_; }
-    [[nodiscard]] MessageScan &scan() { return *scan_; }
+    [[nodiscard]] MessageScan &scan() { return run_ != nullptr ? run_->scan() : *scan_; }
     [[nodiscard]] bool in_inbox() const { return kind_ == LaneKind::Inbox; }
 
     /* Deletes the row of a post without a key, which is all the lock that it has. False if it is taken. */
@@ -42,6 +41,7 @@ public:
 private:
     [[nodiscard]] bool is_ordered() const { return kind_ != LaneKind::Posts; }
     [[nodiscard]] bool in_last_lane() const { return kind_ == kind_of(address_.lane); }
+    void end_scan();
     bool next_in_lane(Ordinal from);
     bool next_row();
     void note_left();
@@ -55,6 +55,7 @@ private:
 
     LaneKind kind_; /* of the lane being read */
     std::optional<MessageScan> scan_;
+    LaneRun *run_ = nullptr; /* stands in for that */
     Ordinal ordinal_ = 0;
     Ordinal first_met_ = no_ordinal; /* in the last lane */
     bool at_message_ = false;

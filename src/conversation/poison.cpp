@@ -34,6 +34,7 @@ bool seize(const Queue &queue, const Address &lane, Ordinal ordinal, Intent inte
     Taker taker(queue, request, intent, GetActiveSnapshot(), sink);
     taker.confine_to(ordinal, true);
     taker.visit(taker.walk().visit(lane.band, lane.lane));
+    taker.end();
     return taker.outcome().found;
 }
 

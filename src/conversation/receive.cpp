@@ -57,6 +57,7 @@ Outcome look(const Queue &queue, const ReceiveRequest &request, Intent intent, M
         search_group(taker, *request.group);
     else
         search_queue(taker);
+    taker.end();
     PopActiveSnapshot();
 
     const Outcome &outcome = taker.outcome();

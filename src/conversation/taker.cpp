@@ -44,7 +44,8 @@ void end_backoff(const Taking &taking, Ordinal culprit)
 
 Taker::Taker(const Queue &queue, const ReceiveRequest &request, Intent intent, Snapshot snapshot,
              MessageSink sink)
-    : queue_(queue), request_(request), intent_(intent), snapshot_(snapshot), sink_(sink), walk_(queue.id)
+    : queue_(queue), request_(request), intent_(intent), snapshot_(snapshot), sink_(sink),
+      walk_(queue.id, intent != Intent::Look), run_(queue.id)
 {
 }
 
@@ -196,7 +197,7 @@ std::optional<EndpointRow> Taker::visit_endpoint(const Visit &visit, const Uuid 
     EndpointRow &row = endpoint.row;
 
     for (bool locked = false;;) {
-        if (endpoint.version.life == pg::Life::Arriving || endpoint.version.life == pg::Life::Leaving)
+        if (TransactionIdIsValid(endpoint.version.holder()))
             return std::nullopt;
         backoff_ = endpoint.exists() && row.backing_off ? find_backoff(visit.lane) : std::nullopt;
         if (!endpoint.exists() || row.queue != queue_.id || is_paused()) {
@@ -207,24 +208,24 @@ std::optional<EndpointRow> Taker::visit_endpoint(const Visit &visit, const Uuid 
             return std::nullopt;
 
         LaneReader reader(queue_.id, row.backing_off ? without_mark(visit) : visit, row.cursor, snapshot_,
-                          only_);
+                          only_, &run_);
         bool available = seek(reader, visit.lane) && is_readable(endpoint, locked);
 
         if (available && intent_ == Intent::Look)
-            available = !group_is_held_by_another(queue_.id, row.group);
+            available = !row.shares_group || !group_is_held_by_another(queue_.id, row.group);
         else if (available && !locked) {
             note_group_lock(queue_.id);
-            available = locked = lock_group(queue_.id, row.group, LockWaitSkip);
-            if (locked) {
-                outcome_.locked_in_vain = true;
+            available = locked = lock_group(endpoint, LockWaitSkip);
+            outcome_.locked_in_vain |= locked;
+            if (!locked || row.shares_group) {
                 const Endpoint fresh = read_endpoint(row.id());
                 if (!is_same_version(endpoint, fresh)) {
                     reader.finish();
-                    locked = fresh.exists() && fresh.row.group == row.group;
+                    locked = locked && fresh.exists() && fresh.row.group == row.group;
                     endpoint = fresh;
                     continue;
                 }
-                available = !row.shares_group || is_readable(endpoint, locked);
+                available = locked && is_readable(endpoint, locked);
             }
         }
 

@@ -42,6 +42,9 @@ public:
     /* Leaves the lane alone unless it belongs to the group. */
     void visit_member(const Visit &visit, const Uuid &group);
 
+    /* Call it after the last visit. */
+    void end() { run_.end(); }
+
     /* Whether it has all the messages that it wants; and whether it wants no further group either. */
     [[nodiscard]] bool is_full() const;
     [[nodiscard]] bool is_done() const;
@@ -77,6 +80,7 @@ private:
     Snapshot snapshot_;
     MessageSink sink_;
     HintWalk walk_;
+    LaneRun run_;
     std::optional<Ordinal> only_;
     bool as_monitor_ = false;
 

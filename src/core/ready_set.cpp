@@ -10,17 +10,12 @@ namespace broker {
 
 namespace {
 
-Visit visit_of(const Hint &hint, Holder reader)
+/* A visit that ends in an error is never settled, so its right of way must run out. */
+constexpr uint8_t most_giving_way = 32;
+
+bool is_held_by_another(const Hint &hint, Holder reader)
 {
-    return {.lane = hint.lane,
-            .band = hint.band,
-            .oldest = hint.oldest,
-            .mark = hint.mark,
-            .horizon = hint.horizon,
-            .generation = hint.generation,
-            .epoch = hint.epoch,
-            .known_empty = hint.drained,
-            .held_by_another = hint.holder != Holder{} && hint.holder != reader};
+    return hint.holder != Holder{} && hint.holder != reader;
 }
 
 void set_holder(Hint &hint, Holder holder)
@@ -77,10 +72,11 @@ void ReadySet::unlink(Hint &hint)
     hint.position = 0;
 }
 
-/* A band may have only as many hints as are left for the others, so one backlog cannot take them all. */
+/* A band may have three times as many hints as are left for the others, so one backlog cannot take them all.
+ */
 Hint *ReadySet::add(QueueHints &queue, Band band, Lane lane, Ordinal oldest)
 {
-    if (queue[band].count >= free_count_) {
+    if (queue[band].count / 3 >= free_count_) {
         overflow(queue, band);
         return nullptr;
     }
@@ -189,25 +185,56 @@ void ReadySet::publish_all(QueueHints &queue, Band band)
         refresh(*hint, 0);
 }
 
-std::optional<Visit> ReadySet::next(QueueHints &queue, Band band, Holder reader, Place &place)
+Visit ReadySet::visit_of(const Hint &hint, Holder reader) const
+{
+    return {.lane = hint.lane,
+            .band = hint.band,
+            .oldest = hint.oldest,
+            .mark = hint.mark,
+            .horizon = hint.horizon,
+            .generation = hint.generation,
+            .epoch = hint.epoch,
+            .time = clock_,
+            .known_empty = hint.drained,
+            .held_by_another = is_held_by_another(hint, reader)};
+}
+
+std::optional<Visit> ReadySet::next(QueueHints &queue, Band band, Holder reader, Place &place) const
 {
     const bool still_there = place.hint != nullptr && place.hint->position == place.position;
-    for (const Hint *hint = still_there ? place.hint->next : queue[band].first; hint != nullptr;
+    if (still_there && place.gives_way)
+        place.hint->right_of_way = 0;
+
+    for (Hint *hint = still_there ? place.hint->next : queue[band].first; hint != nullptr;
          hint = hint->next) {
-        const Visit visit = visit_of(*hint, reader);
-        if (hint->position > place.position && !visit.held_by_another && !visit.known_empty) {
-            place = {hint, hint->position};
-            return visit;
+        if (hint->position <= place.position || hint->drained || is_held_by_another(*hint, reader))
+            continue;
+        if (place.gives_way && hint->right_of_way > 0) {
+            hint->right_of_way--;
+            place.gave_way = true;
+            continue;
         }
+
+        /* Posts without a key have no group, so their lane has room for all. */
+        if (place.gives_way && kind_of(hint->lane) != LaneKind::Posts)
+            hint->right_of_way = most_giving_way;
+        place.hint = hint;
+        place.position = hint->position;
+        return visit_of(*hint, reader);
     }
-    return std::nullopt;
+
+    if (!place.gave_way)
+        return std::nullopt;
+    place = {};
+    return next(queue, band, reader, place);
 }
 
 Visit ReadySet::visit(QueueHints &queue, Band band, Lane lane, Holder reader)
 {
     const Hint *hint = find(queue, lane);
-    return hint != nullptr ? visit_of(*hint, reader)
-                           : Visit{.lane = lane, .band = band, .known_empty = queue[band].complete};
+    return hint != nullptr
+               ? visit_of(*hint, reader)
+               : Visit{.lane = lane, .band = band, .time = clock_, .known_empty = queue[band].complete};
 }
 
 void ReadySet::settle(QueueHints &queue, const Visit &visit, const Finding &finding, Holder reader)
@@ -216,6 +243,7 @@ void ReadySet::settle(QueueHints &queue, const Visit &visit, const Finding &find
     if (hint == nullptr)
         return;
 
+    hint->right_of_way = 0;
     if (finding.locked)
         set_holder(*hint, reader);
     if (hint->holder != reader && (hint->holder != Holder{} || finding.passed_own_removal))

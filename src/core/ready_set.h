@@ -51,7 +51,8 @@ struct Hint {
     uint64_t epoch;
     Holder holder;
     Band band;
-    bool drained; /* by its holder, and not published since */
+    bool drained;         /* by its holder, and not published since */
+    uint8_t right_of_way; /* how many more readers give way to the one that is visiting it */
 };
 
 /* How far a band's sweep has come. */
@@ -96,6 +97,7 @@ struct Visit {
     Ordinal horizon = no_ordinal;
     uint64_t generation = 0; /* 0 if the lane has no hint */
     uint64_t epoch = 0;
+    uint64_t time = 0;        /* whatever is published later gets a higher generation */
     bool known_empty = false; /* or paused */
     bool held_by_another = false;
 };
@@ -111,8 +113,10 @@ struct Finding {
 
 /* A reader's place in a band. It stays meaningful when the hint there goes. */
 struct Place {
-    const Hint *hint = nullptr;
+    Hint *hint = nullptr;
     int64_t position = std::numeric_limits<int64_t>::min();
+    bool gives_way = false;
+    bool gave_way = false;
 };
 
 class ReadySet {
@@ -129,8 +133,11 @@ public:
     /* For a caller that wrote to more lanes of the band than it could list. */
     void publish_all(QueueHints &queue, Band band);
 
-    /* The next lane after `place` that is neither held by another nor drained. */
-    static std::optional<Visit> next(QueueHints &queue, Band band, Holder reader, Place &place);
+    /*
+     * The next lane after `place` that is neither held by another nor drained. A reader that gives way leaves
+     * the lanes that others are visiting until it has tried the rest, since only one can have the group.
+     */
+    std::optional<Visit> next(QueueHints &queue, Band band, Holder reader, Place &place) const;
     Visit visit(QueueHints &queue, Band band, Lane lane, Holder reader);
     void settle(QueueHints &queue, const Visit &visit, const Finding &finding, Holder reader);
 
@@ -149,6 +156,7 @@ public:
     [[nodiscard]] uint32_t free_count() const { return free_count_; }
 
 private:
+    [[nodiscard]] Visit visit_of(const Hint &hint, Holder reader) const;
     Hint **bucket_of(const QueueHints &queue, Lane lane);
     Hint *find(const QueueHints &queue, Lane lane);
     Hint *add(QueueHints &queue, Band band, Lane lane, Ordinal oldest);

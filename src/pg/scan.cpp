@@ -147,10 +147,15 @@ bool Scan::next(ScanDirection direction)
         return false;
 
     tuple_ = ExecFetchSlotHeapTuple(slot_, false, nullptr);
+    examine_again();
+    return true;
+}
+
+void Scan::examine_again()
+{
     LockBuffer(buffer_of(slot_), BUFFER_LOCK_SHARE);
     version_ = examine(tuple_, buffer_of(slot_));
     LockBuffer(buffer_of(slot_), BUFFER_LOCK_UNLOCK);
-    return true;
 }
 
 bool Scan::next_current(ScanDirection direction)

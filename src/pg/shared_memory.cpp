@@ -19,7 +19,7 @@ struct Request {
     size_t (*extra_size)();
 };
 
-std::array<Request, 8> requests;
+std::array<Request, 12> requests;
 size_t request_count = 0;
 
 shmem_request_hook_type next_request_hook = nullptr;

@@ -52,6 +52,30 @@ CommandId next_command()
     return GetCurrentCommandId(true);
 }
 
+void update_heap(Relation relation, ItemPointer replaced, HeapTuple tuple)
+{
+    next_command();
+#if PG_VERSION_NUM >= 160000
+    TU_UpdateIndexes unused;
+    simple_heap_update(relation, replaced, tuple, &unused);
+#else
+    simple_heap_update(relation, replaced, tuple);
+#endif
+}
+
+/* What heap_form_tuple() would make of the row's columns, one by one. */
+HeapTuple tuple_of(Relation relation, std::span<const std::byte> row)
+{
+    constexpr size_t header_size = MAXALIGN(SizeofHeapTupleHeader);
+    auto *tuple = static_cast<HeapTuple>(palloc0(HEAPTUPLESIZE + header_size + row.size()));
+    tuple->t_len = header_size + row.size();
+    tuple->t_data = reinterpret_cast<HeapTupleHeader>(reinterpret_cast<char *>(tuple) + HEAPTUPLESIZE);
+    tuple->t_data->t_hoff = header_size;
+    HeapTupleHeaderSetNatts(tuple->t_data, RelationGetNumberOfAttributes(relation));
+    std::memcpy(GETSTRUCT(tuple), row.data(), row.size());
+    return tuple;
+}
+
 bool succeeded(TM_Result result, const char *table)
 {
     if (result == TM_Invisible)
@@ -177,30 +201,20 @@ Relation Table::open_index(int index)
     return index_open(found, NoLock);
 }
 
-void Table::insert_index_entry(Relation relation, Relation index, ItemPointer tid, const Datum *values,
-                               const bool *nulls, bool is_update) const
+void Table::insert_index_entry(Relation relation, Relation index, HeapTuple tuple, bool is_update) const
 {
     const FormData_pg_index &form = *index->rd_index;
     std::array<Datum, INDEX_MAX_KEYS> key;
     std::array<bool, INDEX_MAX_KEYS> key_nulls;
     for (int k = 0; k < form.indnatts; k++) {
-        const int column = form.indkey.values[k] - 1;
-        if (column < 0)
+        const int column = form.indkey.values[k];
+        if (column < 1)
             elog(ERROR, "index \"%s\" is not part of service_broker", RelationGetRelationName(index));
-        key[k] = values[column];
-        key_nulls[k] = nulls[column];
+        key[k] = heap_getattr(tuple, column, RelationGetDescr(relation), &key_nulls[k]);
     }
     const bool check = form.indisunique && uniqueness_ == Uniqueness::Checked;
-    index_insert(index, key.data(), key_nulls.data(), tid, relation,
+    index_insert(index, key.data(), key_nulls.data(), &tuple->t_self, relation,
                  check ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, is_update, nullptr);
-}
-
-void Table::insert_index_entries(Relation relation, HeapTuple tuple, const Datum *values, const bool *nulls,
-                                 bool in_partial_indexes, bool is_update) const
-{
-    for_each_index(relation, in_partial_indexes, [&](Relation index) {
-        insert_index_entry(relation, index, &tuple->t_self, values, nulls, is_update);
-    });
 }
 
 void Table::insert_many(size_t count, Callback<void(size_t row, Datum *values, bool *nulls)> fill)
@@ -222,9 +236,9 @@ void Table::insert_many(size_t count, Callback<void(size_t row, Datum *values, b
                           nullptr);
         for_each_index(relation, false, [&](Relation index) {
             for (TupleTableSlot *slot : std::span(slots).first(filled)) {
-                slot_getallattrs(slot);
-                insert_index_entry(relation, index, &slot->tts_tid, slot->tts_values, slot->tts_isnull,
-                                   false);
+                HeapTuple tuple = ExecFetchSlotHeapTuple(slot, false, nullptr);
+                tuple->t_self = slot->tts_tid;
+                insert_index_entry(relation, index, tuple, false);
             }
         });
     };
@@ -236,12 +250,17 @@ void Table::insert_many(size_t count, Callback<void(size_t row, Datum *values, b
     table_close(relation, NoLock);
 }
 
-ItemPointerData Table::insert(Datum *values, bool *nulls, bool in_partial_indexes)
+ItemPointerData Table::write(Relation relation, HeapTuple tuple, ItemPointer replaced,
+                             bool in_partial_indexes)
 {
-    Relation relation = open();
-    HeapTuple tuple = heap_form_tuple(RelationGetDescr(relation), values, nulls);
-    simple_heap_insert(relation, tuple);
-    insert_index_entries(relation, tuple, values, nulls, in_partial_indexes, false);
+    if (replaced == nullptr)
+        simple_heap_insert(relation, tuple);
+    else
+        update_heap(relation, replaced, tuple);
+    if (!HeapTupleIsHeapOnly(tuple))
+        for_each_index(relation, in_partial_indexes, [&](Relation index) {
+            insert_index_entry(relation, index, tuple, replaced != nullptr);
+        });
 
     const ItemPointerData tid = tuple->t_self;
     heap_freetuple(tuple);
@@ -249,24 +268,30 @@ ItemPointerData Table::insert(Datum *values, bool *nulls, bool in_partial_indexe
     return tid;
 }
 
+ItemPointerData Table::insert(Datum *values, bool *nulls, bool in_partial_indexes)
+{
+    Relation relation = open();
+    return write(relation, heap_form_tuple(RelationGetDescr(relation), values, nulls), nullptr,
+                 in_partial_indexes);
+}
+
 ItemPointerData Table::update(ItemPointerData tid, Datum *values, bool *nulls, bool in_partial_indexes)
 {
     Relation relation = open();
-    HeapTuple tuple = heap_form_tuple(RelationGetDescr(relation), values, nulls);
-    next_command();
-#if PG_VERSION_NUM >= 160000
-    TU_UpdateIndexes unused;
-    simple_heap_update(relation, &tid, tuple, &unused);
-#else
-    simple_heap_update(relation, &tid, tuple);
-#endif
-    if (!HeapTupleIsHeapOnly(tuple))
-        insert_index_entries(relation, tuple, values, nulls, in_partial_indexes, true);
+    return write(relation, heap_form_tuple(RelationGetDescr(relation), values, nulls), &tid,
+                 in_partial_indexes);
+}
 
-    tid = tuple->t_self;
-    heap_freetuple(tuple);
-    table_close(relation, NoLock);
-    return tid;
+ItemPointerData Table::insert(std::span<const std::byte> row, bool in_partial_indexes)
+{
+    Relation relation = open();
+    return write(relation, tuple_of(relation, row), nullptr, in_partial_indexes);
+}
+
+ItemPointerData Table::update(ItemPointerData tid, std::span<const std::byte> row, bool in_partial_indexes)
+{
+    Relation relation = open();
+    return write(relation, tuple_of(relation, row), &tid, in_partial_indexes);
 }
 
 bool Table::remove(ItemPointerData tid, LockWaitPolicy policy)
@@ -305,12 +330,19 @@ bool Table::lock_row(ItemPointerData tid, LockWaitPolicy policy)
     return succeeded(result, name_);
 }
 
+bool Table::hold_row(const Version &version, LockWaitPolicy policy)
+{
+    return TransactionIdIsCurrentTransactionId(version.locker) ||
+           TransactionIdIsCurrentTransactionId(version.writer) || lock_row(version.tid, policy);
+}
+
 std::optional<Version> Table::follow(ItemPointerData tid, std::span<std::byte> prefix)
 {
     Relation relation = open();
     Buffer buffer = InvalidBuffer;
     TransactionId expected_writer = InvalidTransactionId;
     std::optional<Version> found;
+    bool is_crowded = false;
 
     for (int looked_ahead = 0; has_block(relation, ItemPointerGetBlockNumber(&tid));) {
         CHECK_FOR_INTERRUPTS();
@@ -332,6 +364,7 @@ std::optional<Version> Table::follow(ItemPointerData tid, std::span<std::byte> p
             std::memcpy(prefix.data(), GETSTRUCT(&tuple), prefix.size());
             found = version;
         }
+        is_crowded = PageGetExactFreeSpace(BufferGetPage(buffer)) < BLCKSZ / 10;
         LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
 
         if (found && found->life == Life::Leaving)
@@ -340,11 +373,14 @@ std::optional<Version> Table::follow(ItemPointerData tid, std::span<std::byte> p
             break;
     }
 
-    /* Index scans prune the pages that they visit. A row that is always found this way gets no such visit. */
-    if (BufferIsValid(buffer)) {
+    /*
+     * Index scans prune the pages that they visit, and a row that is always found this way gets no such
+     * visit. Left to itself the server would prune at the fill factor, and so after every update.
+     */
+    if (is_crowded)
         heap_page_prune_opt(relation, buffer);
+    if (BufferIsValid(buffer))
         ReleaseBuffer(buffer);
-    }
     table_close(relation, NoLock);
     return found;
 }

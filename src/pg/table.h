@@ -117,6 +117,13 @@ struct Version {
     [[nodiscard]] TransactionId holder() const;
 };
 
+template <typename Row>
+std::span<const std::byte> bytes_of(const Row &row)
+{
+    static_assert(std::has_unique_object_representations_v<Row>, "a row must have no padding");
+    return std::as_bytes(std::span(&row, 1));
+}
+
 /* One of the tables of schema broker. Define it with constinit, at namespace scope. */
 class Table {
 public:
@@ -145,6 +152,11 @@ public:
         return insert(row.values.data(), row.nulls.data(), in_partial_indexes);
     }
 
+    /* For a table whose columns all have a fixed width and are never NULL, and so lie as in a struct. */
+    ItemPointerData insert(std::span<const std::byte> row, bool in_partial_indexes = false);
+    ItemPointerData update(ItemPointerData tid, std::span<const std::byte> row,
+                           bool in_partial_indexes = false);
+
     /* Writes one WAL record a page. `fill` sets a row's values and nulls, and may leave garbage behind. */
     void insert_many(size_t count, Callback<void(size_t row, Datum *values, bool *nulls)> fill);
 
@@ -159,6 +171,10 @@ public:
     /* False if another transaction got there first or, with LockWaitSkip, is at it. */
     bool remove(ItemPointerData tid, LockWaitPolicy policy = LockWaitBlock);
     bool lock_row(ItemPointerData tid, LockWaitPolicy policy);
+
+    /* The same, unless this transaction has locked or written the version: a second lock may cost a
+     * multixact. */
+    bool hold_row(const Version &version, LockWaitPolicy policy);
 
     /* Removes the current rows that an index finds. */
     void remove_all(int index, const Keys &keys);
@@ -197,10 +213,10 @@ private:
     void lock();
     Relation open();
     Relation open_index(int index);
-    void insert_index_entries(Relation relation, HeapTuple tuple, const Datum *values, const bool *nulls,
-                              bool in_partial_indexes, bool is_update) const;
-    void insert_index_entry(Relation relation, Relation index, ItemPointer tid, const Datum *values,
-                            const bool *nulls, bool is_update) const;
+    void insert_index_entry(Relation relation, Relation index, HeapTuple tuple, bool is_update) const;
+
+    /* Inserts the tuple, or replaces a version with it. Frees it, and closes the relation. */
+    ItemPointerData write(Relation relation, HeapTuple tuple, ItemPointer replaced, bool in_partial_indexes);
 
     const char *name_;
     Uniqueness uniqueness_;
@@ -226,6 +242,9 @@ public:
 
     /* Passes over versions that an MVCC snapshot does not see. */
     bool next_visible(Snapshot snapshot);
+
+    /* Brings version() up to date. */
+    void examine_again();
 
     void end();
 

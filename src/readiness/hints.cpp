@@ -24,7 +24,7 @@ std::optional<HintWalk::Stop> HintWalk::next()
             stop = Stop{band, std::nullopt, {}};
         else if (!state->hints[band].complete)
             stop = Stop{band, std::nullopt, state->hints[band].sweep};
-        else if (const auto visit = ReadySet::next(state->hints, band, this_process(), place_))
+        else if (const auto visit = shared->ready_set.next(state->hints, band, this_process(), place_))
             stop = Stop{band, visit, {}};
         else
             skip_band();
@@ -36,7 +36,7 @@ std::optional<HintWalk::Stop> HintWalk::next()
 void HintWalk::skip_band()
 {
     band_++;
-    place_ = {};
+    place_ = {.gives_way = takes_};
 }
 
 Visit HintWalk::visit(Band band, Lane lane)

@@ -11,7 +11,11 @@ namespace broker {
 /* One look at a queue: over its bands from the most urgent down, or at lanes that the reader names. */
 class HintWalk {
 public:
-    explicit HintWalk(QueueId queue) : queue_(queue) {}
+    /* A reader that `takes` from the lanes that next() gives it keeps out of the way of others who do. */
+    explicit HintWalk(QueueId queue, bool takes = false)
+        : queue_(queue), takes_(takes), place_{.gives_way = takes}
+    {
+    }
 
     [[nodiscard]] QueueId queue() const { return queue_; }
 
@@ -43,6 +47,7 @@ public:
 
 private:
     QueueId queue_;
+    bool takes_;
     int band_ = 0;
     Place place_;
     std::optional<uint64> wakes_at_start_;

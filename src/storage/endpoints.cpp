@@ -17,14 +17,6 @@ constexpr int group_index = 1;
 constinit pg::Table table{"sb_endpoint", pg::Table::Uniqueness::Trusted, "sb_endpoint_group"};
 constinit RowFinder<EndpointRow> finder{table};
 
-Columns<19> columns_of(const EndpointRow &row)
-{
-    return make_columns(row.handle, row.far_handle, row.conversation_id, row.group, row.cursor,
-                        row.receive_sequence, row.expires_at, row.timer_at, row.began_at, row.queue,
-                        row.service, row.far_service, row.contract, row.priority, row.far_priority,
-                        row.is_initiator, row.shares_group, row.failed, row.backing_off);
-}
-
 /* The handles that an id can have. */
 struct HandleRange {
     explicit HandleRange(EndpointId id)
@@ -39,20 +31,9 @@ struct HandleRange {
     Uuid highest;
 };
 
-void note_written(Endpoint &endpoint, ItemPointerData tid)
+pg::Version written_at(ItemPointerData tid)
 {
-    endpoint.version = {.life = pg::Life::Live, .tid = tid, .writer = GetCurrentTransactionId()};
-    finder.remember(endpoint.row.hash(), tid);
-}
-
-/* The one member of a group that has never been shared. */
-std::optional<Endpoint> sole_member(QueueId queue, const Uuid &group)
-{
-    const Endpoint founder = read_endpoint(EndpointId{serial_of(group)});
-    const EndpointRow &row = founder.row;
-    if (founder.exists() && !row.shares_group && row.group == group && row.queue == queue)
-        return founder;
-    return std::nullopt;
+    return {.life = pg::Life::Live, .tid = tid, .writer = GetCurrentTransactionId()};
 }
 
 } // namespace
@@ -78,18 +59,18 @@ std::optional<EndpointRow> read_endpoint(EndpointId id, Snapshot snapshot)
 
 Endpoint insert_endpoint(const EndpointRow &row)
 {
-    Endpoint endpoint{row, {}};
-    auto columns = columns_of(row);
-    note_written(endpoint, table.insert(columns, row.shares_group));
-    return endpoint;
+    const ItemPointerData tid = table.insert(pg::bytes_of(row), row.shares_group);
+    finder.remember_new(row, tid);
+    return {row, written_at(tid)};
 }
 
 void update_endpoint(Endpoint &endpoint)
 {
     changes++;
     note_overwritten(endpoint.row.id(), endpoint.version);
-    auto columns = columns_of(endpoint.row);
-    note_written(endpoint, table.update(endpoint.version.tid, columns, endpoint.row.shares_group));
+    const EndpointRow &row = endpoint.row;
+    endpoint.version = written_at(table.update(endpoint.version.tid, pg::bytes_of(row), row.shares_group));
+    finder.remember(row, endpoint.version.tid);
 }
 
 uint64 endpoint_changes()
@@ -104,18 +85,26 @@ void remove_endpoint(const Endpoint &endpoint)
         elog(ERROR, "conversation %s was changed without its group lock", to_cstring(endpoint.row.handle));
 }
 
-void share_group(QueueId queue, const Uuid &group)
+bool lock_endpoint(const Endpoint &endpoint, LockWaitPolicy policy)
 {
-    if (std::optional<Endpoint> founder = sole_member(queue, group)) {
-        founder->row.shares_group = true;
-        update_endpoint(*founder);
-    }
+    return table.hold_row(endpoint.version, policy);
+}
+
+std::optional<Endpoint> sole_member(QueueId queue, const Uuid &group)
+{
+    const Endpoint founder = read_endpoint(EndpointId{serial_of(group)});
+    const EndpointRow &row = founder.row;
+    if (founder.version.life > pg::Life::RemovedByMe && !row.shares_group && row.group == group &&
+        row.queue == queue)
+        return founder;
+    return std::nullopt;
 }
 
 void for_each_member(QueueId queue, const Uuid &group, Callback<bool(const Endpoint &)> visit)
 {
     if (const std::optional<Endpoint> founder = sole_member(queue, group)) {
-        visit(*founder);
+        if (founder->exists())
+            visit(*founder);
         return;
     }
 

@@ -60,8 +60,11 @@ void remove_endpoint(const Endpoint &endpoint);
 /* Rises whenever this process updates or removes one, and whenever rows may have moved. */
 uint64 endpoint_changes();
 
-/* Call before an endpoint joins a group, with its lock. Only shared groups are indexed. */
-void share_group(QueueId queue, const Uuid &group);
+/* For lock_group(). */
+bool lock_endpoint(const Endpoint &endpoint, LockWaitPolicy policy);
+
+/* The one member of a group that has never been shared. It may be Arriving. */
+std::optional<Endpoint> sole_member(QueueId queue, const Uuid &group);
 
 /* Visits the endpoints of a group, until the callback returns false. Exact while the group is locked. */
 void for_each_member(QueueId queue, const Uuid &group, Callback<bool(const Endpoint &)> visit);

@@ -1,5 +1,5 @@
 /*
- * groups.cpp: the table sb_group.
+ * groups.cpp: the table sb_group, which holds the groups that are shared.
  */
 #include "storage/groups.h"
 #include "storage/positions.h"
@@ -39,30 +39,50 @@ pg::Version find(QueueId queue, const Uuid &id, GroupRow &row)
         [&] { return pg::Keys().equal(queue).equal(id); });
 }
 
-/* Locking again from a subtransaction would make a multixact. */
-bool lock(const pg::Version &version, LockWaitPolicy policy)
+void create_group(QueueId queue, const Uuid &id, ServiceId service)
 {
-    return TransactionIdIsCurrentTransactionId(version.locker) ||
-           TransactionIdIsCurrentTransactionId(version.writer) || table.lock_row(version.tid, policy);
+    const GroupRow row{id, queue, service};
+    finder.remember_new(row, table.insert(pg::bytes_of(row)));
+}
+
+void wait_for_writer(const pg::Version &version)
+{
+    XactLockTableWait(version.writer, nullptr, nullptr, XLTW_None);
+}
+
+/* Returns the founder's service, unless the group is shared already or has lost its founder. */
+std::optional<ServiceId> share_with_founder(QueueId queue, const Uuid &id)
+{
+    while (std::optional<Endpoint> founder = sole_member(queue, id)) {
+        if (founder->version.life == pg::Life::Arriving)
+            wait_for_writer(founder->version);
+        else if (lock_endpoint(*founder, LockWaitBlock)) {
+            create_group(queue, id, founder->row.service);
+            founder->row.shares_group = true;
+            update_endpoint(*founder);
+            return founder->row.service;
+        }
+    }
+    return std::nullopt;
 }
 
 } // namespace
 
-bool lock_group(QueueId queue, const Uuid &id, LockWaitPolicy policy)
+bool lock_group(const Endpoint &member, LockWaitPolicy policy)
 {
+    if (!member.row.shares_group)
+        return lock_endpoint(member, policy);
+
     GroupRow row;
-    const pg::Version version = find(queue, id, row);
-    return pg::is_current(version.life) && lock(version, policy);
+    const pg::Version version = find(member.row.queue, member.row.group, row);
+    return pg::is_current(version.life) && table.hold_row(version, policy);
 }
 
-void create_group(QueueId queue, const Uuid &id, ServiceId service)
+ServiceId share_group(QueueId queue, const Uuid &id, ServiceId service)
 {
-    auto columns = make_columns(id, queue, service);
-    finder.remember(hash_of(queue, id), table.insert(columns));
-}
+    if (const std::optional<ServiceId> founders = share_with_founder(queue, id))
+        return *founders;
 
-ServiceId lock_or_create_group(QueueId queue, const Uuid &id, ServiceId service)
-{
     const auto key = static_cast<uint32>(hash_of(queue, id));
     for (;;) {
         GroupRow row;
@@ -76,8 +96,8 @@ ServiceId lock_or_create_group(QueueId queue, const Uuid &id, ServiceId service)
         if (absent)
             return service;
         if (version.life == pg::Life::Arriving)
-            XactLockTableWait(version.writer, nullptr, nullptr, XLTW_None);
-        else if (lock(version, LockWaitBlock))
+            wait_for_writer(version);
+        else if (table.hold_row(version, LockWaitBlock))
             return row.service;
     }
 }
@@ -90,16 +110,11 @@ void remove_group(QueueId queue, const Uuid &id)
         elog(ERROR, "conversation group %s was changed without its lock", to_cstring(id));
 }
 
-bool group_is_held_by_another(QueueId queue, const Uuid &id)
-{
-    GroupRow row;
-    return !find(queue, id, row).is_free();
-}
-
 TransactionId group_holder(QueueId queue, const Uuid &id)
 {
     GroupRow row;
-    return find(queue, id, row).holder();
+    const std::optional<Endpoint> founder = sole_member(queue, id);
+    return (founder ? founder->version : find(queue, id, row)).holder();
 }
 
 } // namespace broker

@@ -1,30 +1,38 @@
 /*
- * groups.h: the group lock, which is a row lock on the group's row in sb_group.
+ * groups.h: the group lock, which is a row lock.
  *
- * It needs no slot in the lock table, takes part in deadlock detection and survives PREPARE. Making or
- * deleting the row holds the lock just as well.
+ * It needs no slot in the lock table, takes part in deadlock detection and survives PREPARE. Most groups
+ * never have another member than the endpoint that they were made for, and are locked by that endpoint's row.
+ * A group gets a row of its own in sb_group when it is first joined. To write or delete the row holds the
+ * lock just as well.
  */
 #pragma once
 
-#include "pg/table.h"
+#include "storage/endpoints.h"
 
 namespace broker {
 
-/* False if there is no such group or, with LockWaitSkip, another transaction holds it. */
-bool lock_group(QueueId queue, const Uuid &id, LockWaitPolicy policy);
+/*
+ * False if, with LockWaitSkip, another transaction holds the group. Also if `member` is out of date: for a
+ * group that is not shared, true means that it is the newest version.
+ */
+bool lock_group(const Endpoint &member, LockWaitPolicy policy);
 
-/* For an id that is new by construction. */
-void create_group(QueueId queue, const Uuid &id, ServiceId service);
+/*
+ * Call before an endpoint joins a group. Locks it, and makes it for the service if there is none. Returns the
+ * service that it belongs to.
+ */
+ServiceId share_group(QueueId queue, const Uuid &id, ServiceId service);
 
-/* Locks the group, which is made for the service if there is none. Returns the service that it belongs to. */
-ServiceId lock_or_create_group(QueueId queue, const Uuid &id, ServiceId service);
-
-/* The caller holds the lock. */
+/* Of a group that is shared. The caller holds the lock. */
 void remove_group(QueueId queue, const Uuid &id);
 
-bool group_is_held_by_another(QueueId queue, const Uuid &id);
-
-/* Which, if it is; maybe a subtransaction. */
+/* The other transaction that holds the group, if there is one; maybe a subtransaction. */
 TransactionId group_holder(QueueId queue, const Uuid &id);
+
+inline bool group_is_held_by_another(QueueId queue, const Uuid &id)
+{
+    return TransactionIdIsValid(group_holder(queue, id));
+}
 
 } // namespace broker

@@ -76,6 +76,7 @@ public:
 
     bool next(ScanDirection direction = ForwardScanDirection);
     bool next_visible(Snapshot snapshot);
+    void examine_again() { scan_.examine_again(); }
     void end();
 
     [[nodiscard]] const MessageRow &row() const { return scan_.prefix<MessageRow>(); }

@@ -2,11 +2,14 @@
  * positions.h: finding the current version of a row that is read again and again.
  *
  * An index leads to the oldest version that any snapshot keeps, and the way from there gets longer with
- * every update. So each backend remembers where it last saw a row, and follows on from there.
+ * every update. So each backend remembers where it last saw a row, and follows on from there. For a row
+ * that it has not seen, it starts from where another backend has. A position may hold anything by now, but a
+ * current version with the right key is the row, however it was found.
  */
 #pragma once
 
 #include "pg/table.h"
+#include "storage/places.h"
 
 namespace broker {
 
@@ -23,10 +26,14 @@ public:
     template <typename Matches, typename MakeKeys>
     pg::Version find(uint64 hash, Row &row, const Matches &matches, const MakeKeys &keys)
     {
-        if (const Position *position = lookup(tag_of(hash))) {
-            const std::optional<pg::Version> version = follow_nearby(position->tid, row, matches);
+        const uint64 tag = tag_of(hash);
+        Position *own = lookup(tag);
+        if (const std::optional<ItemPointerData> start = own ? own->tid : shared_place(tag)) {
+            const std::optional<pg::Version> version = follow_nearby(*start, row, matches);
             if (version && pg::is_current(version->life) && matches(row)) {
-                remember(hash, version->tid);
+                if (own == nullptr && !is_on_same_page(*start, version->tid))
+                    share_place(tag, version->tid);
+                remember(tag, version->tid);
                 return *version;
             }
         }
@@ -56,13 +63,17 @@ public:
         scan.end();
 
         if (pg::is_current(best.life)) {
-            remember_neighbours(ItemPointerGetBlockNumber(&best.tid));
-            remember(hash, best.tid);
+            share_neighbours(ItemPointerGetBlockNumber(&best.tid));
+            share_place(tag, best.tid);
+            remember(tag, best.tid);
         }
         return best;
     }
 
-    void remember(uint64 hash, ItemPointerData tid) { remember_tag(tag_of(hash), tid); }
+    /* Of a version that this transaction has written. Others cannot start from an update before it commits.
+     */
+    void remember(const Row &row, ItemPointerData tid) { remember(tag_of(row.hash()), tid); }
+    void remember_new(const Row &row, ItemPointerData tid) { share_place(tag_of(row.hash()), tid); }
 
 private:
     static constexpr size_t ways = 4;
@@ -73,12 +84,16 @@ private:
     };
     using Set = std::array<Position, ways>;
 
-    /* With the table's epoch in it, so that positions from before a rewrite match nothing. */
-    static uint64 tag_of(uint64 hash, uint64 epoch)
+    /* Never 0, which marks a position that is unused. */
+    static uint64 tag_of(uint64 hash)
     {
-        return scatter(hash + (epoch << 40)) | uint64_t{1} << 63;
+        return scatter(hash + (uint64{MyDatabaseId} << 40)) | uint64{1} << 63;
     }
-    uint64 tag_of(uint64 hash) { return tag_of(hash, table_.epoch()); }
+    static bool is_on_same_page(ItemPointerData a, ItemPointerData b)
+    {
+        return ItemPointerGetBlockNumber(&a) == ItemPointerGetBlockNumber(&b);
+    }
+
     static Set &set_of(uint64 tag) { return sets_[tag % sets_.size()]; }
 
     static Position *lookup(uint64 tag)
@@ -89,7 +104,7 @@ private:
         return nullptr;
     }
 
-    void remember_tag(uint64 tag, ItemPointerData tid)
+    void remember(uint64 tag, ItemPointerData tid)
     {
         Position *position = lookup(tag);
         if (position == nullptr)
@@ -98,14 +113,13 @@ private:
     }
 
     /* Rows that were made one after another are mostly read so. Two finds on one page are the sign. */
-    void remember_neighbours(BlockNumber block)
+    void share_neighbours(BlockNumber block)
     {
         if (std::exchange(last_block_, block) != block)
             return;
         last_block_ = InvalidBlockNumber;
-        const uint64 epoch = table_.epoch();
         table_.for_each_on_page(block, [&](ItemPointerData tid, const void *row) {
-            remember_tag(tag_of(static_cast<const Row *>(row)->hash(), epoch), tid);
+            share_place(tag_of(static_cast<const Row *>(row)->hash()), tid);
         });
     }
 

@@ -94,4 +94,30 @@ block($user, take("'far', NULL, max_groups => NULL") . ' WHERE EXISTS (SELECT FR
 is($other->query(take("'far', conversation => $far") . '; COMMIT'), 'first', 'a reader is overtaken');
 is($user->result, 'post', 'and leaves a group whose last reader its snapshot does not see');
 
+# One scan serves inboxes that come in order. Each has had $used messages, whose rows an old snapshot keeps.
+sql(take());
+for my $used (0, 3, 20)
+{
+    $other->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
+    sql("CREATE TABLE run AS SELECT n, broker.begin_dialog('near', 'far') AS handle FROM generate_series(1, 40) AS n;
+         SELECT broker.send(handle, 'used') FROM run, generate_series(1, $used);" . take());
+    sql("SELECT broker.send_batch(handle, ARRAY[n || 'a', n || 'b']) FROM run WHERE n % 7 <> 0;
+         SELECT broker.send(handle, n || 'c') FROM run WHERE n % 3 = 0 AND n % 7 <> 0");
+    my @expected = map { ("${_}a", "${_}b", $_ % 3 ? () : "${_}c") } grep { $_ % 7 } 1 .. 40;
+    is(join(' ', sort split ' ', sql(take("'far', 31, max_groups => NULL") . ';' . take())),
+        join(' ', sort @expected), "inboxes in a row give each message once, after $used earlier ones");
+    $other->query('COMMIT');
+    sql('DROP TABLE run');
+}
+
+# The reader stops at the key with its scan open, and so misses the row that is added to the last inbox.
+sql("CREATE TABLE run AS SELECT n, broker.begin_dialog('near', 'far') AS handle FROM generate_series(1, 8) AS n;
+     SELECT broker.send(handle, 'early') FROM run WHERE n < 7; SELECT broker.post('far', 'post', key => 'k');
+     SELECT broker.send(handle, 'early') FROM run WHERE n >= 7");
+$other->query('BEGIN; LOCK broker.sb_backoff');
+block($user, take());
+$other->query("SELECT broker.send(handle, 'late') FROM run WHERE n = 8; COMMIT");
+is(join(' ', sort split ' ', $user->result . ' ' . sql(take())), 'early ' x 8 . 'late post',
+    'a message that arrives behind an open scan is not forgotten');
+
 done_testing();

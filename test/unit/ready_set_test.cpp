@@ -34,11 +34,17 @@ struct Fixture {
     }
     Visit visit(int64_t owner, Holder reader = me) { return set.visit(queue, band, lane(owner), reader); }
 
-    std::vector<int64_t> order(Holder reader = me)
+    Visit next(Holder reader)
+    {
+        Place place{.gives_way = true};
+        return set.next(queue, band, reader, place).value_or(Visit{});
+    }
+
+    std::vector<int64_t> order(Holder reader = me, bool gives_way = false)
     {
         std::vector<int64_t> owners;
-        Place place;
-        while (const std::optional<Visit> next = ReadySet::next(queue, band, reader, place))
+        Place place{.gives_way = gives_way};
+        while (const std::optional<Visit> next = set.next(queue, band, reader, place))
             owners.push_back(owner_of(next->lane));
         return owners;
     }
@@ -90,18 +96,41 @@ TEST(ReadySet, AHeldLaneIsPassedOverAndGoesOnlyWhenReleased)
     EXPECT_EQ(f.order(other), Owners{1});
 }
 
+TEST(ReadySet, ALaneThatAnotherIsVisitingComesLast)
+{
+    Fixture f(16);
+    f.publish(1, 10);
+    f.publish(2, 20);
+    const Visit first = f.next(other);
+    EXPECT_EQ(f.order(me, true), (Owners{2, 1, 2}));
+    f.set.settle(f.queue, first, {.oldest = 10, .mark = 10}, other);
+    EXPECT_EQ(f.order(me, true), (Owners{1, 2}));
+}
+
+TEST(ReadySet, AVisitThatIsNeverSettledHoldsNobodyUpForLong)
+{
+    Fixture f(16);
+    f.publish(1, 10);
+    f.publish(2, 20);
+    f.next(other);
+    int passed_over = 0;
+    for (Visit visit; passed_over < 100 && owner_of((visit = f.next(me)).lane) == 2; passed_over++)
+        f.set.settle(f.queue, visit, {.oldest = 20, .mark = 20}, me);
+    EXPECT_EQ(passed_over, 32);
+}
+
 TEST(ReadySet, OneBacklogLeavesRoomForOtherQueues)
 {
     Fixture f(16);
     for (int owner = 1; owner <= 100; owner++)
         f.publish(owner, owner);
     EXPECT_FALSE(f.queue[band].complete);
-    EXPECT_EQ(f.set.free_count(), 8U);
+    EXPECT_EQ(f.set.free_count(), 4U);
 }
 
 TEST(ReadySet, OnlyAWholeCycleWithoutOverflowCompletesABand)
 {
-    Fixture f(2);
+    Fixture f(1);
     f.publish(1, 1);
     f.publish(2, 2);
     const Sweep first = f.queue[band].sweep;

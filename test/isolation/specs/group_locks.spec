@@ -30,8 +30,14 @@ setup
         RAISE NOTICE 'refused: %', SQLSTATE;
     END $$;
     CREATE PROCEDURE finish(handle uuid) LANGUAGE sql AS 'SELECT broker.end_conversation(handle)';
-    CREATE PROCEDURE enter() LANGUAGE sql
-        AS $$SELECT broker.begin_dialog('locks/near', 'locks/far', related_group => g())$$;
+    CREATE PROCEDURE enter(in_group uuid DEFAULT g()) LANGUAGE sql
+        AS $$SELECT broker.begin_dialog('locks/near', 'locks/far', related_group => in_group)$$;
+    CREATE FUNCTION group_of(handle uuid) RETURNS uuid LANGUAGE sql
+    RETURN (SELECT conversation_group_id FROM broker.conversation_endpoints WHERE conversation_handle = handle);
+
+    -- The id of a group that has not committed.
+    CREATE FUNCTION founded() RETURNS uuid LANGUAGE sql
+    RETURN (SELECT application_name::uuid FROM pg_stat_activity WHERE application_name LIKE '________-____-%');
 }
 
 teardown
@@ -41,7 +47,7 @@ teardown
 }
 
 session a
-setup           { SET search_path = locks; BEGIN; }
+setup           { SET search_path = locks; SET application_name = a; BEGIN; }
 step a_take     { SELECT take('x', 1); }
 step a_lock     { SELECT broker.get_conversation_group('far') IS NOT NULL AS locked; }
 step a_send     { CALL put(near('x'), 'a'); }
@@ -51,7 +57,13 @@ step a_end      { CALL finish(near('x')); }
 step a_end_far  { CALL finish(far('x')); }
 step a_join     { CALL enter(); }
 step a_move     { SELECT broker.move_conversation(near('x'), md5('other')::uuid); }
-step a_stall    { LOCK broker.sb_group; }
+step a_stall    { LOCK broker.sb_message; }
+step a_stall_g  { LOCK broker.sb_group; }
+step a_end_y    { CALL finish(near('y')); }
+step a_join_y   { CALL enter(group_of(near('y'))); }
+step a_move_y   { SELECT broker.move_conversation(near('y'), g()); }
+step a_found    { SELECT count(set_config('application_name', group_of(h)::text, false))
+                  FROM broker.begin_dialog('locks/near', 'locks/far') AS h; }
 step a_save     { SAVEPOINT s; }
 step a_undo     { ROLLBACK TO s; }
 step a_release  { RELEASE s; }
@@ -72,6 +84,13 @@ step b_end      { CALL finish(near('x')); }
 step b_join     { CALL enter(); }
 step b_move_y   { SELECT broker.move_conversation(far('y'), conversation_group_id) FROM broker.conversation_endpoints
                   WHERE conversation_handle = far('x'); }
+step b_send_y   { CALL put(near('y'), 'b'); }
+step b_join_y   { CALL enter(group_of(near('y'))); }
+step b_join_new { CALL enter(founded()); }
+step b_groups   { SELECT count(*) AS groups, sum(members) AS members, max(members) AS largest
+                  FROM (SELECT (SELECT count(*) FROM broker.conversation_endpoints e
+                                WHERE e.conversation_group_id = g.conversation_group_id) AS members
+                        FROM broker.conversation_groups g WHERE queue = 'near'::regclass) AS sizes; }
 step b_commit   { COMMIT; }
 step b_group    { SELECT (SELECT count(*) FROM broker.conversation_groups WHERE conversation_group_id = g()) AS groups,
                          (SELECT count(*) FROM broker.conversation_endpoints WHERE conversation_group_id = g()) AS members; }
@@ -120,5 +139,21 @@ permutation a_join b_end a_rollback b_group
 permutation b_end a_join b_join a_commit b_group
 permutation b_end a_join b_join a_rollback b_group
 
+# The lock of a group with one member also keeps out a second, and goes on as the lock of both.
+permutation a_send_y b_join_y a_commit b_groups
+permutation a_join_y b_send_y a_commit b_groups b_take_y
+permutation a_join_y b_join_y a_commit b_groups
+permutation a_join_y b_join_y a_rollback b_groups
+permutation a_save a_join_y b_send_y a_undo a_commit b_groups
+permutation a_send_y a_save a_join_y a_undo b_send_y a_commit b_groups b_take_y
+
+# A joiner waits to see whether that member begins, stays or leaves.
+permutation a_found b_join_new a_commit b_groups
+permutation a_found b_join_new a_rollback b_groups
+permutation a_end_y b_join_y a_commit b_groups
+permutation a_end_y b_join_y a_rollback b_groups
+permutation a_move_y b_join_y a_commit b_groups
+
 # A reader that has seen a message, and is overtaken before it locks the group, looks again.
 permutation a_stall b_take a_take a_commit
+permutation b_move_y a_stall_g b_take a_take a_commit
