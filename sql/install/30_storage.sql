@@ -52,7 +52,7 @@ CREATE TABLE broker.sb_message (
     contract_id     integer,
     key             text,
     backing_off     boolean,
-    PRIMARY KEY (queue_id, band, lane, last_ordinal)
+    PRIMARY KEY (queue_id, band, lane, last_ordinal) WITH (deduplicate_items = off)
 ) WITH (toast_tuple_target = 8160);
 COMMENT ON TABLE broker.sb_message IS 'internal: messages, packed up to a page to the row';
 

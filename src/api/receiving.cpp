@@ -97,10 +97,14 @@ BROKER_SQL_FUNCTION(broker_receive)
     if (request.top == 0)
         return 0;
 
+    /* To pack a row and unpack it again costs more than to receive its message from a batch. */
+    const uint32 in_use = request.top > 1 ? columns_in_use(fcinfo) : PG_UINT32_MAX;
     receive(queue, request, [&](const Message &message) {
         std::array<Datum, message_column_count> values;
         std::array<bool, message_column_count> nulls;
         message_columns(message, values.data(), nulls.data());
+        for (int column = 0; column < message_column_count; column++)
+            nulls[column] |= (in_use & 1U << column) == 0;
         tuplestore_putvalues(result.setResult, result.expectedDesc, values.data(), nulls.data());
     });
     return 0;

@@ -11,6 +11,7 @@
 #include "pg/plan.h"
 
 extern "C" {
+#include "access/sysattr.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/pathnodes.h"
@@ -60,6 +61,17 @@ ExprContext *calling_context(FunctionCallInfo fcinfo)
     pg_unreachable();
 }
 
+/* Whether the node has the call in FROM. */
+bool scans_call(const Plan *plan, const Node *call)
+{
+    const List *functions =
+        IsA(plan, FunctionScan) ? reinterpret_cast<const FunctionScan *>(plan)->functions : NIL;
+    for (int i = 0; i < list_length(functions); i++)
+        if (list_nth_node(RangeTblFunction, functions, i)->funcexpr == call)
+            return true;
+    return false;
+}
+
 /* Follows the received rows up the plan, until an aggregate has used them all. */
 struct FilterCheck {
     const Node *call;
@@ -87,17 +99,12 @@ struct FilterCheck {
             return IsA(plan, CteScan) &&
                    list_nth(context->ecxt_estate->es_plannedstmt->subplans,
                             reinterpret_cast<const CteScan *>(plan)->ctePlanId - 1) == cte;
-        if (IsA(plan, FunctionScan)) {
-            const List *functions = reinterpret_cast<const FunctionScan *>(plan)->functions;
-            for (int i = 0; i < list_length(functions); i++)
-                if (list_nth_node(RangeTblFunction, functions, i)->funcexpr == call)
-                    return true;
-        } else if (IsA(plan, ProjectSet)) {
+        if (IsA(plan, ProjectSet)) {
             for (int i = 0; i < list_length(plan->targetlist); i++)
                 if (reinterpret_cast<Node *>(list_nth_node(TargetEntry, plan->targetlist, i)->expr) == call)
                     return true;
         }
-        return false;
+        return scans_call(plan, call);
     }
 
     void check(const Plan *plan)
@@ -194,6 +201,16 @@ bool reads_tables(const Plan *plan)
     }
 }
 
+const FunctionScan *find_scan(const Plan *plan, const Node *call)
+{
+    if (scans_call(plan, call))
+        return reinterpret_cast<const FunctionScan *>(plan);
+    check_stack_depth();
+    const FunctionScan *found = nullptr;
+    pg::any_child(plan, [&](const Plan *child) { return (found = find_scan(child, call)) != nullptr; });
+    return found;
+}
+
 } // namespace
 
 void refuse_filters(FunctionCallInfo fcinfo, std::optional<int64> top)
@@ -221,6 +238,28 @@ FuncExpr *mark_if_in_plain_cte(const FuncExpr &call, const PlannerInfo *query)
     auto *marked = static_cast<FuncExpr *>(copyObjectImpl(&call));
     marked->args = lappend(marked->args, makeBoolConst(true, false));
     return marked;
+}
+
+uint32 columns_in_use(FunctionCallInfo fcinfo)
+{
+    const FunctionScan *scan = nullptr;
+    if (const ExprContext *context = calling_context(fcinfo))
+        pg::any_root(*context->ecxt_estate->es_plannedstmt, [&](const Plan *root) {
+            return (scan = find_scan(root, fcinfo->flinfo->fn_expr)) != nullptr;
+        });
+    if (scan == nullptr || list_length(scan->functions) > 1)
+        return PG_UINT32_MAX;
+
+    Bitmapset *attributes = nullptr;
+    for (List *expressions : {scan->scan.plan.targetlist, scan->scan.plan.qual})
+        pull_varattnos(reinterpret_cast<Node *>(expressions), scan->scan.scanrelid, &attributes);
+
+    uint32 columns = 0;
+    for (int member = -1; (member = bms_next_member(attributes, member)) >= 0;) {
+        const int attribute = member + FirstLowInvalidHeapAttributeNumber;
+        columns |= attribute > 0 ? 1U << (attribute - 1) : PG_UINT32_MAX; /* 0 is the whole row */
+    }
+    return columns;
 }
 
 Snapshot binding_snapshot(FunctionCallInfo fcinfo)

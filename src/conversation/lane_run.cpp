@@ -21,7 +21,9 @@ bool LaneRun::covers(const Visit &visit)
     const int64 gap = static_cast<int64>(visit.lane) - static_cast<int64>(std::exchange(lane_, visit.lane));
     const bool follows = std::exchange(band_, visit.band) == visit.band && gap > 0;
     in_order_ = follows ? in_order_ + 1 : 0;
-    if (scan_ && (!follows || lane_ > last_lane_))
+
+    /* A scan may have missed what was published after it began, and must not let that hint go. */
+    if (scan_ && (!follows || lane_ > last_lane_ || visit.generation > began_at_))
         end();
 
     if (!scan_ && in_order_ >= evidence && !given_up_) {
@@ -31,9 +33,7 @@ bool LaneRun::covers(const Visit &visit)
         began_at_ = visit.time;
         scan_.emplace(queue_, band_, lane_, last_lane_);
     }
-
-    /* The scan may have missed what was published after it began, and must not let that hint go. */
-    return scan_ && visit.generation <= began_at_;
+    return scan_.has_value();
 }
 
 bool LaneRun::step()

@@ -10,6 +10,7 @@
 #include "core/post_lanes.h"
 #include "pg/vector.h"
 #include "storage/groups.h"
+#include "storage/next_lanes.h"
 
 namespace broker {
 
@@ -18,53 +19,17 @@ namespace {
 /* A band with no more lanes than this is completed at once, so that it is served oldest first. */
 constexpr int few_lanes = 64;
 
-struct FoundLane {
-    Lane lane = Lane::None;
-    Ordinal oldest = 0;
-    bool only_inbox = false; /* of an endpoint's lanes */
-};
-
-/* Rows that this transaction has deleted count, as they come back if it rolls back. */
-FoundLane first_lane(QueueId queue, Band band, int64 from, int64 up_to)
-{
-    FoundLane found;
-    MessageScan scan(queue, band, Lane{from}, Lane{up_to});
-    while (found.lane == Lane::None && scan.next())
-        if (scan.version().life != pg::Life::Gone)
-            found = {hinted_lane(scan.row().lane), scan.row().first(),
-                     kind_of(scan.row().lane) == LaneKind::Inbox};
-    scan.end();
-    return found;
-}
-
-/* A scan tests every entry of its page that is in range, so the first try is a few of the usual gaps wide. */
-FoundLane lane_after(QueueId queue, Band band, Lane passed)
-{
-    static int64 usual_gap = 0;
-    const auto after = static_cast<int64>(passed);
-    const int64 near =
-        passed == Lane::None ? PG_INT64_MAX : after + 4 * std::min(usual_gap, (PG_INT64_MAX - after) / 4);
-
-    FoundLane found = first_lane(queue, band, after + 1, near);
-    if (found.lane == Lane::None && near < PG_INT64_MAX)
-        found = first_lane(queue, band, near + 1, PG_INT64_MAX);
-    if (found.lane != Lane::None && passed != Lane::None) {
-        const int64 gap = static_cast<int64>(found.lane) - after;
-        usual_gap = gap < usual_gap / 64 ? gap : usual_gap / 2 + gap / 2;
-    }
-    return found;
-}
-
 bool complete_small_band(HintWalk &walk, Band band, Sweep start)
 {
+    NextLanes lanes;
     Lane passed = Lane::None;
-    for (int i = 0; i <= few_lanes; i++) {
-        const FoundLane next = lane_after(walk.queue(), band, passed);
-        if (next.lane == Lane::None)
+    for (size_t seen = 0; seen <= few_lanes; seen += lanes.found().size()) {
+        lanes.find(walk.queue(), band, passed, few_lanes);
+        if (lanes.found().empty())
             return !walk.advance_sweep(band, start, Lane::None);
-        if (!walk.adopt(band, next.lane, next.oldest))
+        if (!walk.adopt(band, start, lanes.found()))
             break;
-        passed = next.lane;
+        passed = lanes.found().back().lane;
     }
     return false;
 }
@@ -90,20 +55,31 @@ bool sweep(HintWalk &walk, Band band, const Sweep start, LaneVisitor visit)
     if (start.passed == Lane::None && complete_small_band(walk, band, start))
         return true;
 
+    NextLanes lanes;
     bool wrapped = false;
+    size_t wanted = 1;
     for (Sweep here = start; !wrapped || here.passed < start.passed;) {
-        const FoundLane next = lane_after(walk.queue(), band, here.passed);
-        if (next.lane != Lane::None)
-            walk.adopt(band, next.lane, next.oldest);
-        const std::optional<uint64> cycle = walk.advance_sweep(band, here, next.lane);
-        if (!cycle)
-            return true;
-        here = {*cycle, next.lane};
+        lanes.find(walk.queue(), band, here.passed, wanted);
+        wanted = 2 * std::max<size_t>(lanes.found().size(), 1);
+        walk.adopt(band, here, lanes.found());
 
-        if (next.lane == Lane::None && std::exchange(wrapped, true))
-            break;
-        if (next.lane != Lane::None && !visit(visit_of(walk, band, next)))
-            return false;
+        if (lanes.found().empty()) {
+            if (!walk.advance_sweep(band, here, Lane::None))
+                return true;
+            if (std::exchange(wrapped, true))
+                break;
+        }
+
+        /* What was read in one cycle does not count towards the next. */
+        const uint64 cycle = here.cycle;
+        for (const FoundLane &next : lanes.found()) {
+            if (!walk.advance_sweep(band, here, next.lane))
+                return true;
+            if (!visit(visit_of(walk, band, next)))
+                return false;
+            if (here.cycle != cycle || (wrapped && here.passed >= start.passed))
+                break;
+        }
     }
     walk.skip_band();
     return true;

@@ -119,7 +119,8 @@ void ReadySet::remove(Hint &hint)
 
 void ReadySet::begin_cycle(BandHints &band)
 {
-    band.sweep = {++clock_, Lane::None};
+    band.sweep.cycle = ++clock_;
+    band.sweep.passed = Lane::None;
     band.overflowed = false;
 }
 
@@ -129,6 +130,7 @@ void ReadySet::forget(QueueHints &queue)
         while (band.first != nullptr)
             remove(*band.first);
         band.complete = false;
+        band.sweep.mark_lost_at = ++clock_;
         begin_cycle(band);
     }
     queue.incomplete_bands = ready_band_count;
@@ -159,8 +161,11 @@ void ReadySet::publish(QueueHints &queue, const Publication &publication)
     Hint *hint = find(queue, publication.lane);
     if (hint == nullptr)
         hint = add(queue, publication.band, publication.lane, publication.oldest);
-    if (hint == nullptr)
+    if (hint == nullptr) {
+        if (publication.mark != no_ordinal)
+            queue[publication.band].sweep.mark_lost_at = ++clock_;
         return;
+    }
 
     if (publication.urgent || hint->drained) {
         unlink(*hint);
@@ -181,6 +186,7 @@ void ReadySet::send_to_back(QueueHints &queue, Lane lane)
 void ReadySet::publish_all(QueueHints &queue, Band band)
 {
     overflow(queue, band);
+    queue[band].sweep.mark_lost_at = ++clock_;
     for (Hint *hint = queue[band].first; hint != nullptr; hint = hint->next)
         refresh(*hint, 0);
 }
@@ -285,19 +291,19 @@ void ReadySet::release(QueueHints &queue, Lane lane, Holder reader)
         set_holder(*hint, Holder{});
 }
 
-bool ReadySet::adopt(QueueHints &queue, Band band, Lane lane, Ordinal oldest)
+bool ReadySet::adopt(QueueHints &queue, Band band, const Sweep &from, const FoundLane &found)
 {
-    if (find(queue, lane) != nullptr)
+    if (find(queue, found.lane) != nullptr)
         return true;
 
-    /* Another sweep may have completed the band since the row was seen, but the row's lane starts at 0. */
-    Hint *hint = add(queue, band, lane, oldest);
+    /* A notice that came after the sweep had looked would have made a hint, unless its mark was lost. */
+    Hint *hint = add(queue, band, found.lane, found.oldest);
     if (hint != nullptr)
-        hint->mark = 0;
+        hint->mark = found.only_inbox && from.mark_lost_at == queue[band].sweep.mark_lost_at ? no_ordinal : 0;
     return hint != nullptr;
 }
 
-void ReadySet::advance_sweep(QueueHints &queue, Band band, Sweep from, Lane to)
+void ReadySet::advance_sweep(QueueHints &queue, Band band, const Sweep &from, Lane to)
 {
     BandHints &hints = queue[band];
     if (hints.complete || from.cycle != hints.sweep.cycle || from.passed > hints.sweep.passed)

@@ -59,6 +59,14 @@ struct Hint {
 struct Sweep {
     uint64_t cycle = 0;
     Lane passed = Lane::None;
+    uint64_t mark_lost_at = 0; /* when the band last failed to keep a publication's mark */
+};
+
+/* What the sweep has seen of a lane. */
+struct FoundLane {
+    Lane lane; /* as it is hinted */
+    Ordinal oldest;
+    bool only_inbox; /* of an endpoint's lanes */
 };
 
 struct BandHints {
@@ -144,14 +152,14 @@ public:
     /* After a rollback, publish the lane first. */
     void release(QueueHints &queue, Lane lane, Holder reader);
 
-    /* Gives a lane that the sweep found a hint. False if there is no room. */
-    bool adopt(QueueHints &queue, Band band, Lane lane, Ordinal oldest);
+    /* Gives a hint to a lane that the caller found after it read `from`. False if there is no room. */
+    bool adopt(QueueHints &queue, Band band, const Sweep &from, const FoundLane &found);
 
     /*
      * The caller read `from.cycle`, then adopted every lane after `from.passed` up to `to`, or to the band's
      * end if that is Lane::None.
      */
-    void advance_sweep(QueueHints &queue, Band band, Sweep from, Lane to);
+    void advance_sweep(QueueHints &queue, Band band, const Sweep &from, Lane to);
 
     [[nodiscard]] uint32_t free_count() const { return free_count_; }
 

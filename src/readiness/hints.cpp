@@ -59,26 +59,31 @@ void HintWalk::settle(const Visit &visit, const Finding &finding)
     unlock();
 }
 
-bool HintWalk::adopt(Band band, Lane lane, Ordinal oldest)
+bool HintWalk::adopt(Band band, const Sweep &from, std::span<const FoundLane> lanes)
 {
     lock();
     make_room();
     QueueState *state = find_state(queue_);
-    const bool adopted = state != nullptr && shared->ready_set.adopt(state->hints, band, lane, oldest);
+    bool adopted = state != nullptr;
+    for (size_t i = 0; state != nullptr && i < lanes.size(); i++)
+        adopted &= shared->ready_set.adopt(state->hints, band, from, lanes[i]);
     unlock();
     return adopted;
 }
 
-std::optional<uint64> HintWalk::advance_sweep(Band band, Sweep from, Lane to)
+bool HintWalk::advance_sweep(Band band, Sweep &here, Lane to)
 {
-    std::optional<uint64> cycle = 0;
+    const Sweep from = std::exchange(here, {});
+    bool complete = false;
     lock();
     if (QueueState *state = find_state(queue_)) {
         shared->ready_set.advance_sweep(state->hints, band, from, to);
-        cycle = state->hints[band].complete ? std::nullopt : std::optional(state->hints[band].sweep.cycle);
+        complete = state->hints[band].complete;
+        here = state->hints[band].sweep;
     }
     unlock();
-    return cycle;
+    here.passed = to;
+    return !complete;
 }
 
 void HintWalk::finish_with_messages() const

@@ -32,10 +32,11 @@ public:
     Visit visit(Band band, Lane lane);
     void settle(const Visit &visit, const Finding &finding);
 
-    bool adopt(Band band, Lane lane, Ordinal oldest);
+    /* Whether there was room for all. */
+    bool adopt(Band band, const Sweep &from, std::span<const FoundLane> lanes);
 
-    /* Returns the cycle that is under way afterwards, or nothing if the band is complete. */
-    std::optional<uint64> advance_sweep(Band band, Sweep from, Lane to);
+    /* Moves `here` on, and into the cycle that is under way afterwards. False if the band is complete. */
+    bool advance_sweep(Band band, Sweep &here, Lane to);
 
     /* Whether any message of the queue has been rolled back, as of the last visit. */
     [[nodiscard]] bool has_strikes() const { return has_strikes_; }

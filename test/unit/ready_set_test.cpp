@@ -134,7 +134,7 @@ TEST(ReadySet, OnlyAWholeCycleWithoutOverflowCompletesABand)
     f.publish(1, 1);
     f.publish(2, 2);
     const Sweep first = f.queue[band].sweep;
-    EXPECT_FALSE(f.set.adopt(f.queue, band, lane(2), 2));
+    EXPECT_FALSE(f.set.adopt(f.queue, band, first, {lane(2), 2, false}));
     f.end_sweep();
     EXPECT_FALSE(f.queue[band].complete);
 
@@ -144,6 +144,28 @@ TEST(ReadySet, OnlyAWholeCycleWithoutOverflowCompletesABand)
     EXPECT_FALSE(f.queue[band].complete) << "a sweep that skipped the start";
     f.end_sweep();
     EXPECT_TRUE(f.queue[band].complete);
+}
+
+TEST(ReadySet, ASweptInboxIsTakenToHaveNoNoticeUnlessOneMayHaveBeenLost)
+{
+    const Lane inbox = make_lane(9, LaneKind::Inbox);
+    const auto mark_after = [&](const auto &meanwhile) {
+        Fixture f(1);
+        f.publish(1, 1);
+        f.publish(2, 2);
+        const Sweep from = f.queue[band].sweep;
+        meanwhile(f);
+        f.set.settle(f.queue, f.visit(1), {}, me);
+        EXPECT_TRUE(f.set.adopt(f.queue, band, from, {inbox, 3, true}));
+        return f.set.visit(f.queue, band, inbox, me).mark;
+    };
+    EXPECT_EQ(mark_after([&](Fixture &f) {
+                  f.set.publish(f.queue, {inbox, 4, no_ordinal, band, false});
+              }),
+              no_ordinal);
+    EXPECT_EQ(mark_after([&](Fixture &f) { f.set.publish(f.queue, {inbox, 4, 4, band, false}); }), 0);
+    EXPECT_EQ(mark_after([](Fixture &f) { f.set.publish_all(f.queue, band); }), 0);
+    EXPECT_EQ(mark_after([](Fixture &f) { f.set.forget(f.queue); }), 0);
 }
 
 /*
@@ -226,7 +248,7 @@ private:
             return;
         }
         if (swept_to_ != Lane::None)
-            f_.set.adopt(f_.queue, band, swept_to_, 0);
+            f_.set.adopt(f_.queue, band, *sweep_, {swept_to_, 0, false});
         f_.set.advance_sweep(f_.queue, band, *sweep_, swept_to_);
         sweep_.reset();
     }
