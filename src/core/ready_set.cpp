@@ -136,6 +136,16 @@ void ReadySet::forget(QueueHints &queue)
     queue.incomplete_bands = ready_band_count;
 }
 
+void ReadySet::evict(QueueHints &queue)
+{
+    for (BandHints &band : queue.bands) {
+        if (band.first != nullptr)
+            publish_all(queue, band.first->band);
+        while (band.first != nullptr)
+            remove(*band.first);
+    }
+}
+
 void ReadySet::overflow(QueueHints &queue, Band band)
 {
     BandHints &hints = queue[band];

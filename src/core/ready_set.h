@@ -135,6 +135,10 @@ public:
     /* Drops all hints of a queue, or prepares a new one. */
     void forget(QueueHints &queue);
 
+    /* Drops them to make room. A sweep that is under way goes on, or its last lanes might never be reached.
+     */
+    void evict(QueueHints &queue);
+
     void publish(QueueHints &queue, const Publication &publication);
     void send_to_back(QueueHints &queue, Lane lane);
 

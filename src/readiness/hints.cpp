@@ -62,8 +62,9 @@ void HintWalk::settle(const Visit &visit, const Finding &finding)
 bool HintWalk::adopt(Band band, const Sweep &from, std::span<const FoundLane> lanes)
 {
     lock();
-    make_room();
     QueueState *state = find_state(queue_);
+    if (state != nullptr)
+        make_room(*state);
     bool adopted = state != nullptr;
     for (size_t i = 0; state != nullptr && i < lanes.size(); i++)
         adopted &= shared->ready_set.adopt(state->hints, band, from, lanes[i]);

@@ -390,9 +390,10 @@ void publish_arrivals()
         touched.unlisted_bands = 0;
     }
     for (size_t i = 0; i < ledger.arrivals.size(); pace(i++)) {
-        make_room();
-        if (QueueState *state = enter_state(ledger.arrivals[i].queue))
+        if (QueueState *state = enter_state(ledger.arrivals[i].queue)) {
+            make_room(*state);
             shared->ready_set.publish(state->hints, ledger.arrivals[i].publication);
+        }
     }
     unlock();
     ledger.arrivals.truncate(0);

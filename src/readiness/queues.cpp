@@ -169,17 +169,18 @@ QueueState &require_state(QueueId queue)
     return *state;
 }
 
-void make_room()
+void make_room(const QueueState &state)
 {
-    if (shared->ready_set.free_count() > static_cast<uint32>(settings::ready_set_size) / 64)
+    const auto small_share = static_cast<uint32>(settings::ready_set_size) / 64;
+    if (shared->ready_set.free_count() > small_share || state.hints.count > small_share)
         return;
     QueueState *largest = nullptr;
-    for_each_state([&](QueueState &state) {
-        if (largest == nullptr || state.hints.count > largest->hints.count)
-            largest = &state;
+    for_each_state([&](QueueState &other) {
+        if (largest == nullptr || other.hints.count > largest->hints.count)
+            largest = &other;
     });
-    if (largest != nullptr)
-        shared->ready_set.forget(largest->hints);
+    if (largest != nullptr && largest != &state)
+        shared->ready_set.evict(largest->hints);
 }
 
 void offer(QueueState &state)

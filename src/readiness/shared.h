@@ -94,8 +94,8 @@ QueueState *enter_state(QueueId queue);
 /* The same, but releases the lock and raises 53400 instead. */
 QueueState &require_state(QueueId queue);
 
-/* Call before adding a hint. Keeps a few backlogs that nobody reads from leaving none for other queues. */
-void make_room();
+/* Call before adding a hint. Keeps a few backlogs that nobody reads from leaving none for this queue. */
+void make_room(const QueueState &state);
 
 /* Something may have become receivable: wakes one waiter that takes anything, and all that are choosy. */
 void wake(QueueState &state);

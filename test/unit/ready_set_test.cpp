@@ -146,6 +146,19 @@ TEST(ReadySet, OnlyAWholeCycleWithoutOverflowCompletesABand)
     EXPECT_TRUE(f.queue[band].complete);
 }
 
+TEST(ReadySet, AnEvictionSpoilsTheCycleButKeepsTheSweepsPlace)
+{
+    Fixture f(1);
+    f.publish(1, 1);
+    f.publish(2, 2);
+    f.set.advance_sweep(f.queue, band, f.queue[band].sweep, lane(1));
+    f.set.evict(f.queue);
+    EXPECT_EQ(f.set.free_count(), 1U);
+    EXPECT_EQ(f.queue[band].sweep.passed, lane(1));
+    f.end_sweep();
+    EXPECT_FALSE(f.queue[band].complete);
+}
+
 TEST(ReadySet, ASweptInboxIsTakenToHaveNoNoticeUnlessOneMayHaveBeenLost)
 {
     const Lane inbox = make_lane(9, LaneKind::Inbox);
@@ -186,8 +199,10 @@ public:
             advance_writer();
         else if (choice < 88)
             advance_reader(readers_[random_() % readers_.size()]);
-        else if (choice < 99)
+        else if (choice < 98)
             advance_sweeper();
+        else if (choice < 99)
+            f_.set.evict(f_.queue);
         else
             f_.set.forget(f_.queue);
     }
