@@ -16,6 +16,9 @@ namespace broker {
 
 namespace {
 
+/* To keep a dropped name in vain costs one small row, which is not worth a walk over the backlog. */
+constexpr int most_rows_looked_at = 10000;
+
 text *error_about(BrokerError code, const char *what, const Service &service)
 {
     return make_error_body(static_cast<int32>(code), psprintf("Service \"%s\" %s", service.name.c_str, what));
@@ -147,11 +150,13 @@ bool posts_outlive_their_contract()
 {
     /* A post that crosses a route needs no contract here, and may be anywhere in the transport's tables. */
     bool found = !all_routes().empty();
+    int rows = 0;
     for_each_queue([&](const Queue &queue) {
         for (const Band band : {post_band, Band::Delayed}) {
             MessageScan scan(queue.id, band, Lane{0});
             while (!found && scan.next()) {
-                if (!is_post_lane(scan.row().lane) || scan.version().life <= pg::Life::RemovedByMe ||
+                found = ++rows > most_rows_looked_at;
+                if (found || !is_post_lane(scan.row().lane) || scan.version().life <= pg::Life::RemovedByMe ||
                     scan.row().type == MessageTypeId::Event)
                     continue;
                 const Envelope envelope = scan.envelope();
@@ -167,9 +172,11 @@ bool posts_outlive_their_contract()
 bool failed_conversations_exist()
 {
     bool found = false;
+    int rows = 0;
     for_each_endpoint([&](const EndpointRow &row) {
         const Service *far_service = find_service(row.far_service);
-        found = row.failed || far_service == nullptr || find_contract(row.contract) == nullptr ||
+        found = ++rows > most_rows_looked_at || row.failed || far_service == nullptr ||
+                find_contract(row.contract) == nullptr ||
                 (row.is_initiator && !far_service->accepts(row.contract));
         return !found;
     });

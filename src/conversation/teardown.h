@@ -25,7 +25,10 @@ void discard_retained(QueueId queue);
 /* For a queue that is being dropped, after its services. Deletes what is left, dead letters included. */
 void discard_queue(QueueId queue);
 
-/* Whether some endpoint may still hold a message whose type, contract or far service has been dropped. */
+/*
+ * Whether some endpoint may still hold a message whose type, contract or far service has been dropped. Where
+ * there are too many to look at, the answer is yes.
+ */
 bool failed_conversations_exist();
 
 /* The same for posts: whether one may wait whose service does not accept its contract. */

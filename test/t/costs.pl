@@ -90,6 +90,29 @@ stays_flat(
         return int(buffers("SELECT *, (SELECT count(*) FROM pg_am) FROM broker.receive('near', NULL)") / $members);
     });
 
+# Were each inbox found by itself, there would be a scan for each, and two where the sweep finds it.
+many_dialogs(1000);
+my $scans = "SELECT pg_stat_get_xact_numscans('broker.sb_message_pkey'::regclass)";
+sql('BEGIN');
+my $scans_before = sql($scans);
+is(sql("SELECT count(*) FROM broker.receive('far', NULL, max_groups => NULL)"), 1000, 'inboxes in a row are received');
+cmp_ok(sql($scans) - $scans_before, '<', 250, 'with few index scans');
+sql('COMMIT');
+clear();
+
+for my $backlog ([ 'conversations', \&many_dialogs ], [ 'posts', sub { sql("SELECT count(broker.post('far')) FROM generate_series(1, $_[0])") } ])
+{
+    my ($what, $add) = @$backlog;
+    my ($some, $twice) = map {
+        $add->(12_000);
+        sql("SELECT broker.create_message_type('passing')");
+        buffers("SELECT broker.drop_message_type('passing')");
+    } 1 .. 2;
+    cmp_ok($twice, '<', 1.2 * $some, "to drop a message type costs no more with twice the $what");
+    sql("SELECT count(*) FROM broker.receive('far', NULL, max_groups => NULL)");
+    clear();
+}
+
 many_dialogs(50);
 $other->query("BEGIN; $receive");
 is(sql("SELECT count(*) FROM broker.receive('far', NULL, max_groups => NULL)"), 49, 'a receive locks only the group that it returns');
