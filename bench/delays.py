@@ -18,7 +18,7 @@ PAUSE = 0.001
 
 
 def median_delay(
-    send: str, fetch: str, block: Callable[[PGconn], object], wake: Callable[[PGconn], PGresult]
+    send: str, fetch: str, block: Callable[[PGconn, PGconn], object], wake: Callable[[PGconn], PGresult]
 ) -> float:
     """Microseconds from a client's starting to send until another client has the body."""
     delays = []
@@ -26,7 +26,7 @@ def median_delay(
         checked(sender.prepare(b"send", send.encode()))
         checked(reader.prepare(b"fetch", fetch.encode()))
         for _ in range(WAKE_UPS):
-            block(reader)
+            block(sender, reader)
             time.sleep(PAUSE)
             start = time.perf_counter()
             sender.send_query_prepared(b"send", [BODY.encode()])
@@ -42,7 +42,7 @@ def blocked_receive() -> float:
     return median_delay(
         f"SELECT broker.send('{psql('SELECT handle FROM dialogs')}', $1::text)",
         "SELECT queuing_order, message_body, nextval('tally') FROM broker.receive('inbox', wait => '1 min')",
-        lambda reader: reader.send_query_prepared(b"fetch", None),
+        lambda _, reader: reader.send_query_prepared(b"fetch", None),
         answer,
     )
 
@@ -56,8 +56,23 @@ def notified_fetch() -> float:
     return median_delay(
         f"WITH sent AS ({Table().send('$1')}) SELECT pg_notify('inbox', '')",
         f"{take('inbox', 1)}, nextval('tally')",
-        lambda reader: checked(reader.exec_(b"LISTEN inbox")),
+        lambda _, reader: checked(reader.exec_(b"LISTEN inbox")),
         wake,
+    )
+
+
+def released_lock() -> float:
+    """The least that any waking takes: a statement ends another's wait for a lock, and nothing is stored."""
+
+    def block(sender: PGconn, reader: PGconn) -> None:
+        checked(sender.exec_(b"SELECT pg_advisory_lock(0)"))
+        reader.send_query_prepared(b"fetch", None)
+
+    return median_delay(
+        "SELECT pg_advisory_unlock(0), length($1)",
+        f"SELECT pg_advisory_xact_lock(0), '{BODY}', nextval('tally')",
+        block,
+        answer,
     )
 
 
@@ -128,6 +143,7 @@ DELAYS = [
         replace(
             Table().side(TALLY, Program(notified_fetch), WAKE_UPS, COUNT_TALLY), label="NOTIFY and fetch"
         ),
+        floor=replace(Table().side(TALLY, Program(released_lock), WAKE_UPS, COUNT_TALLY), label="lock alone"),
         at_most=0.5,
         unit="µs",
     ),

@@ -5,17 +5,16 @@ from functools import partial
 
 from measure import Side, Workload, scaled
 from sides import contest, receives, running
-from systems import BareTable, Dialogs, Pgmq, PgQ, Queue, ResumingTable, System, Table, take
+from systems import BareTable, Dialogs, NewDialogs, Pgmq, PgQ, Queue, ResumingTable, System, Table, take
 from workloads import BATCH, COUNT_TALLY, TALLY
 
 # PgQ has no way to take one message.
 SINGLY: list[Queue] = [Dialogs(), Table(), ResumingTable(), Pgmq()]
 
 
-def scattered_receives(conversations: int) -> Side:
-    """No conversation has more than one message, so a round leaves none."""
-    side = receives(Dialogs(scaled(conversations, 1000), max_groups=BATCH), BATCH, waiting=0)
-    return replace(side, messages=conversations)
+def scattered_receives(waiting: int) -> Side:
+    """Each message has a new dialog. A round takes at most what fits in the ready set."""
+    return replace(receives(NewDialogs(0, max_groups=BATCH), BATCH, waiting=waiting), messages=40_000)
 
 
 def exchanges(system: System, script: str, setup: str = "") -> Side:
@@ -51,6 +50,8 @@ ROWS_ALONE = replace(
     moved=f"SELECT {BATCH} * count(*) FROM inbox",
 )
 
+# More than the ready set holds.
+SWEPT = scaled(200_000, 1000)
 RETAIN = "SELECT broker.alter_queue('inbox', retention => true);"
 
 RECEIVING = [
@@ -77,9 +78,16 @@ RECEIVING = [
     Workload(
         "receive_100_groups",
         "receive 100 from 100 conversations, durable",
-        scattered_receives(50_000),
+        scattered_receives(0),
         receives(Table(), BATCH),
         at_least=1,
+        durable=True,
+    ),
+    Workload(
+        "receive_100_swept",
+        f"receive 100 from 100 of {SWEPT:,} conversations, durable",
+        scattered_receives(SWEPT),
+        receives(Table(), BATCH, waiting=SWEPT),
         durable=True,
     ),
     Workload(

@@ -151,6 +151,12 @@ class Dialogs(Queue):
                   FROM generate_series(0, {ceil(messages / len(bodies)) - 1}) call) calls;"""
 
 
+class NewDialogs(Dialogs):
+    def fill(self, messages: int, bodies: Sequence[str]) -> str:
+        send = f"broker.send_batch(broker.begin_dialog('client', 'server'), {array(bodies)})"
+        return call(send, f"FROM generate_series(1, {ceil(messages / len(bodies))})") + ";"
+
+
 @dataclass(frozen=True)
 class Posts(Queue):
     # Each post has a key of its own.
