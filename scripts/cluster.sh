@@ -26,7 +26,9 @@ as_server=(env --chdir="$work" HOME="$work")
 
 clean_up() {
     local pid_file
-    wait
+    # A signal to the process group comes twice, as make passes it on.
+    trap : INT TERM HUP
+    wait || true
     while read -r pid_file; do
         "${as_server[@]}" pg_ctl stop --silent --mode=immediate --pgdata="${pid_file%/*}" 2> /dev/null || true
     done < <(find "$work" -name postmaster.pid)
