@@ -70,6 +70,7 @@ void remove_state(QueueState &state)
 {
     shared->ready_set.forget(state.hints);
     hash_search(shared->queues, &state.key, HASH_REMOVE, nullptr);
+    state.key.database = InvalidOid; /* for find_state() in other backends */
 }
 
 /* Frees an eighth of the table at a time, so that the walk is rare. */
@@ -128,9 +129,13 @@ void unlock()
         wake_launcher();
 }
 
+/* A receive asks several times for each lane. A shared hash table never moves or frees an entry. */
 QueueState *find_state(QueueKey key)
 {
-    return static_cast<QueueState *>(hash_search(shared->queues, &key, HASH_FIND, nullptr));
+    static QueueState *last_found = nullptr;
+    if (last_found == nullptr || last_found->key != key)
+        last_found = static_cast<QueueState *>(hash_search(shared->queues, &key, HASH_FIND, nullptr));
+    return last_found;
 }
 
 QueueState *find_state(QueueId queue)
