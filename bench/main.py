@@ -34,7 +34,7 @@ def describe_conditions(rounds: int) -> str:
 
 def parse_arguments() -> tuple[list[Workload], int]:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--resume", action="store_true", help="pass over workloads that have a saved result")
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"or a pattern: {', '.join(WORKLOADS)}")
     arguments = parser.parse_args()

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from operator import truediv
 from pathlib import Path
 from statistics import median
 
@@ -45,7 +46,8 @@ class Result:
         return median(self.figures(label))
 
     def ratio(self, label: str) -> float:
-        return self.median(self.subject) / self.median(label)
+        """Round by round, since a machine's speed drifts."""
+        return median(map(truediv, self.figures(self.subject), self.figures(label)))
 
     def best_of(self, labels: list[str]) -> str | None:
         best = max if self.workload.unit.endswith("/s") else min
