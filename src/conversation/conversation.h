@@ -22,8 +22,10 @@ struct Conversation {
 std::optional<Conversation> find_conversation(const Uuid &handle);
 std::optional<Conversation> find_conversation(EndpointId id);
 
-/* Locks the side's group, and brings the endpoint up to date. False if it has ended meanwhile, or was
- * skipped. */
+/*
+ * Locks the side's group, and brings the endpoint up to date with what other transactions have done. This one
+ * must not have changed it through another copy. False if it has ended meanwhile, or was skipped.
+ */
 bool lock_conversation(Conversation &conversation, LockWaitPolicy policy = LockWaitBlock);
 
 /* For a user's call: finds the side and checks rights. Raises 42704 or 42501. */
