@@ -68,20 +68,18 @@ bool lock_conversation(Conversation &conversation, LockWaitPolicy policy)
         const bool locked = lock_group(endpoint, policy);
         if (locked && !endpoint.row.shares_group)
             return true;
-        const Uuid group = endpoint.row.group;
-        const ItemPointerData before = endpoint.version.tid;
+        const Endpoint before = endpoint;
 
         /* The holder that we waited for may have ended the conversation, or moved it to another group. */
         endpoint = read_endpoint(endpoint.row.id());
         if (!endpoint.exists())
             return false;
-        if (locked && endpoint.row.group == group)
+        if (locked && endpoint.row.group == before.row.group)
             return true;
         if (policy != LockWaitBlock)
             return false;
 
-        ItemPointerData unchanged = before;
-        if (ItemPointerEquals(&unchanged, &endpoint.version.tid))
+        if (endpoint.is_still(before))
             ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
                     errmsg("conversation %s has no group", to_cstring(endpoint.row.handle)));
     }

@@ -15,11 +15,6 @@ namespace broker {
 
 namespace {
 
-bool is_same_version(Endpoint a, Endpoint b)
-{
-    return b.version.life == pg::Life::Live && ItemPointerEquals(&a.version.tid, &b.version.tid);
-}
-
 Visit without_mark(Visit visit)
 {
     visit.mark = 0;
@@ -219,7 +214,7 @@ std::optional<EndpointRow> Taker::visit_endpoint(const Visit &visit, const Uuid 
             outcome_.locked_in_vain |= locked;
             if (!locked || row.shares_group) {
                 const Endpoint fresh = read_endpoint(row.id());
-                if (!is_same_version(endpoint, fresh)) {
+                if (fresh.version.life != pg::Life::Live || !fresh.is_still(endpoint)) {
                     reader.finish();
                     locked = locked && fresh.exists() && fresh.row.group == row.group;
                     endpoint = fresh;

@@ -414,6 +414,15 @@ void Table::unlock_key(uint32 hash)
     LockRelease(&tag, ExclusiveLock, false);
 }
 
+bool prunes_early()
+{
+#if PG_VERSION_NUM >= 170000
+    return false;
+#else
+    return OldSnapshotThresholdActive();
+#endif
+}
+
 void release_table_locks()
 {
     if (TransactionIdIsValid(GetTopTransactionIdIfAny()))

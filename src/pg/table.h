@@ -141,7 +141,7 @@ public:
 
     Oid oid();
 
-    /* Changes whenever rows may have moved, which voids remembered positions. */
+    /* Changes whenever rows may have moved, which voids a Version that was read before. */
     uint64 epoch();
 
     /* A row goes into a partial index only if `in_partial_indexes`: predicates are not evaluated. */
@@ -270,6 +270,9 @@ private:
     HeapTuple tuple_ = nullptr;
     Version version_;
 };
+
+/* Whether old_snapshot_threshold is set. Then a snapshot does not keep what its holder read before a wait. */
+bool prunes_early();
 
 /* For a caller that is about to sleep. Does nothing in a transaction that has written. */
 void release_table_locks();

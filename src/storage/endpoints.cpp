@@ -38,6 +38,13 @@ pg::Version written_at(ItemPointerData tid)
 
 } // namespace
 
+bool Endpoint::is_still(const Endpoint &before) const
+{
+    ItemPointerData here = version.tid;
+    ItemPointerData there = before.version.tid;
+    return exists() && version.writer == before.version.writer && ItemPointerEquals(&here, &there);
+}
+
 Endpoint read_endpoint(EndpointId id)
 {
     Endpoint endpoint;
@@ -87,6 +94,9 @@ void remove_endpoint(const Endpoint &endpoint)
 
 bool lock_endpoint(const Endpoint &endpoint, LockWaitPolicy policy)
 {
+    /* The heap would lock whatever has taken the version's place. */
+    if (pg::prunes_early() && !read_endpoint(endpoint.row.id()).is_still(endpoint))
+        return false;
     return table.hold_row(endpoint.version, policy);
 }
 

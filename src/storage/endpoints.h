@@ -48,6 +48,9 @@ struct Endpoint {
     /* As of the latest commits and this transaction's own work. Otherwise `row` means nothing. */
     [[nodiscard]] bool exists() const { return pg::is_current(version.life); }
     [[nodiscard]] bool is_being_ended() const { return version.doomed; }
+
+    /* Whether it exists, as the version that was read before. */
+    [[nodiscard]] bool is_still(const Endpoint &before) const;
 };
 
 Endpoint read_endpoint(EndpointId id);
