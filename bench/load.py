@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from measure import CLIENTS, PLAIN_PORT, PORT, Clients, Side, Workload, scaled
+from measure import CLIENTS, PLAIN_PORT, PORT, Clients, Session, Side, Workload, scaled
 from sides import contest, receives, running, sends, with_clients
-from systems import Dialogs, Posts, Queue, Table
-from workloads import BODY, COUNT_TALLY, TALLY
+from systems import Dialogs, Posts, Queue, Table, plpgsql_send
+from workloads import BODY, CONVERSATIONS, COUNT_TALLY, TALLY
 
 MILLION = scaled(1_000_000, 1000)
 AGING = scaled(100_000, 200)
+COUNT_NUMBERED = "SELECT coalesce(sum(receive_sequence), 0) FROM broker.conversation_endpoints"
 
 
 def named(label: str, side: Side) -> Side:
@@ -32,8 +33,7 @@ def crowd(name: str, title: str, side_of: Callable[[Queue, int], Side]) -> Workl
 def deep_receives(waiting: int) -> Side:
     """Short bodies sent ten to a call keep the setup short. To count ten million would take longer still."""
     side = receives(Dialogs(), sent_by=10, size=20, waiting=waiting)
-    moved = "SELECT coalesce(sum(receive_sequence), 0) FROM broker.conversation_endpoints"
-    return replace(side, label=f"{waiting:,} waiting", moved=moved)
+    return replace(side, label=f"{waiting:,} waiting", moved=COUNT_NUMBERED)
 
 
 def scattered_sends(conversations: int) -> Side:
@@ -54,23 +54,37 @@ def steady_keys(waiting: int) -> Side:
     return replace(side, label=f"{waiting:,} keys", moved=COUNT_TALLY, may_come_back_empty=True)
 
 
-def come_and_go(queue: Queue, conversations: int = 1) -> str:
+def come_and_go(queue: Queue, conversations: int = 1, messages: int = AGING) -> str:
     """Each send and each receive is a transaction, and so leaves dead rows of its own."""
     handles = "ARRAY(SELECT handle FROM dialogs)" if isinstance(queue, Dialogs) else "NULL"
-    send = queue.send(f"'{BODY}'::text").replace(":handle", f"handles[1 + i % {conversations}]")
+    send = plpgsql_send(queue, f"handles[1 + i % {conversations}]", f"'{BODY}'::text")
     return f"""
         DO $$
         DECLARE
             handles uuid[] := {handles};
             answer record;
         BEGIN
-            FOR i IN 1..{AGING} LOOP
-                {send} INTO answer;
+            FOR i IN 1..{messages} LOOP
+                {send};
                 COMMIT;
                 {queue.receive(1)} INTO STRICT answer;
                 COMMIT;
             END LOOP;
         END $$;"""
+
+
+def vacuumed(queue: Queue) -> Side:
+    """The only rounds that pay for cleaning up."""
+    between, times = scaled(5000, 200), 4
+    turn = f"{come_and_go(queue, CONVERSATIONS, between)} VACUUM :own;"
+    script = f"""
+        SELECT string_agg(relid::regclass::text, ', ') AS own FROM pg_stat_user_tables \\gset
+        SELECT clock_timestamp() AS start \\gset
+        {turn * times}
+        SELECT {between * times} / extract(epoch FROM clock_timestamp() - :'start');"""
+    ids_gone = f"SELECT coalesce(pg_sequence_last_value('inbox_id_seq'), 0) - ({queue.count_waiting})"
+    moved = COUNT_NUMBERED if isinstance(queue, Dialogs) else ids_gone
+    return queue.side("", Session(script), between * times, moved)
 
 
 def aged(name: str, title: str, side_of: Callable[[str], Side], history: str, *others: Side) -> Workload:
@@ -108,6 +122,9 @@ LOAD = [
     crowd("receive_64_clients", "receive 1, 64 clients", lambda queue, n: receives(queue, clients=n)),
     contest("send_alone", "send 1, one client and conversation", lambda q: sends(q, clients=1), ONE),
     contest("receive_alone", "receive 1, one client and conversation", lambda q: receives(q, clients=1), ONE),
+    contest(
+        "vacuumed", "send 1 and receive 1 in PL/pgSQL, with VACUUM timed", vacuumed, [Dialogs(), Table()]
+    ),
     Workload(
         "send_scattered",
         "send 1 on a random conversation",

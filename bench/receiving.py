@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from measure import Side, Workload, scaled
-from sides import contest, receives, running
+from sides import contest, receives, running, with_clients
 from systems import BareTable, Dialogs, NewDialogs, Pgmq, PgQ, Queue, ResumingTable, System, Table, take
 from workloads import BATCH, COUNT_TALLY, TALLY
 
@@ -67,6 +67,16 @@ RECEIVING = [
             durable=True,
         ),
         floor=ROWS_ALONE,
+    ),
+    Workload(
+        "receive_100_whole",
+        "receive 100 with all 13 columns, durable",
+        with_clients(
+            receives(Dialogs(), BATCH, BATCH),
+            lambda run: replace(run, script=f"SELECT * FROM broker.receive('inbox', top => {BATCH})"),
+        ),
+        receives(Table(), BATCH),
+        durable=True,
     ),
     Workload(
         "receive_100_singles",

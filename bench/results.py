@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import asdict, dataclass
-from operator import truediv
 from pathlib import Path
 from statistics import median
 
@@ -47,7 +46,9 @@ class Result:
 
     def ratio(self, label: str) -> float:
         """Round by round, since a machine's speed drifts."""
-        return median(map(truediv, self.figures(self.subject), self.figures(label)))
+        return median(
+            own / other for own, other in zip(self.figures(self.subject), self.figures(label), strict=True)
+        )
 
     def best_of(self, labels: list[str]) -> str | None:
         best = max if self.workload.unit.endswith("/s") else min

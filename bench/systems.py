@@ -60,6 +60,10 @@ class Queue(System):
         return f"SELECT -({self.count_waiting})"
 
 
+def plpgsql_send(system: System, handle: str, body: str) -> str:
+    return system.send(body).replace("SELECT", "PERFORM", 1).replace(":handle", handle)
+
+
 def call(function: str, source: str) -> str:
     """One row comes back, however many calls there are."""
     return f"SELECT count({function}) {source}" if source else f"SELECT {function}"

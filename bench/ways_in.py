@@ -8,7 +8,7 @@ import psycopg
 
 from measure import CLIENTS, DATABASE, VARIABLE, Program, Side, Workload, psql, scaled
 from sides import contest, receives, sending_with, sends, with_clients
-from systems import Dialogs, Queue, System, Table
+from systems import Dialogs, Queue, System, Table, plpgsql_send
 from workloads import BATCH, BODY, COUNT_TALLY, TALLY
 
 SENDERS: list[Queue] = [Dialogs(CLIENTS), Table()]
@@ -18,10 +18,6 @@ DRIVER_CALLS = scaled(3000)
 
 def unprepared(side: Side) -> Side:
     return with_clients(side, lambda run: replace(run, prepared=False))
-
-
-def plpgsql_send(system: System, handle: str, body: str) -> str:
-    return system.send(body).replace("SELECT", "PERFORM", 1).replace(":handle", handle)
 
 
 def looped_sends(system: System) -> Side:
