@@ -13,6 +13,7 @@ constexpr int64 widest = 128;
 
 /* To step over more rows than this would cost more than to descend the index again. */
 constexpr int longest_stride = 16;
+constexpr int most_setbacks = 4;
 
 } // namespace
 
@@ -22,14 +23,17 @@ bool LaneRun::covers(const Visit &visit)
     const bool follows = std::exchange(band_, visit.band) == visit.band && gap > 0;
     in_order_ = follows ? in_order_ + 1 : 0;
 
+    /* One wide gap is mostly the lanes that another reader has taken. */
+    const int64 usual_gap = std::min(gap, std::exchange(last_gap_, gap));
+
     /* A scan may have missed what was published after it began, and must not let that hint go. */
     if (scan_ && (!follows || lane_ > last_lane_ || visit.generation > began_at_))
         end();
 
-    if (!scan_ && in_order_ >= evidence && !given_up_) {
+    if (!scan_ && in_order_ >= evidence && setbacks_ < most_setbacks) {
         const auto first = static_cast<int64>(lane_);
         const int64 lanes = std::min(int64{4} * in_order_, widest);
-        last_lane_ = Lane{first + lanes * std::min(gap, (PG_INT64_MAX - first) / lanes)};
+        last_lane_ = Lane{first + lanes * std::min(usual_gap, (PG_INT64_MAX - first) / lanes)};
         began_at_ = visit.time;
         scan_.emplace(queue_, band_, lane_, last_lane_);
     }
@@ -55,7 +59,7 @@ bool LaneRun::enter(const Visit &visit, Ordinal cursor)
             return true;
         is_ahead_ = false;
     }
-    given_up_ = true;
+    setbacks_++;
     end();
     return false;
 }

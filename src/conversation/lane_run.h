@@ -32,7 +32,8 @@ private:
     Band band_{};
     Lane lane_ = Lane::None; /* the last that was offered */
     int in_order_ = 0;       /* lanes in a row */
-    bool given_up_ = false;
+    int64 last_gap_ = 0;
+    int setbacks_ = 0; /* scans that ended at too long a stride */
 
     std::optional<MessageScan> scan_;
     Lane last_lane_ = Lane::None; /* of the scan's range */

@@ -34,11 +34,11 @@ bool complete_small_band(HintWalk &walk, Band band, Sweep start)
     return false;
 }
 
-/* What the sweep has seen may stand in for a mark only where there is no hint that would keep it. */
-Visit visit_of(HintWalk &walk, Band band, const FoundLane &found)
+/* What the sweep has seen may stand in for a mark, unless the lane has been published since it looked. */
+Visit visit_of(HintWalk &walk, Band band, const Sweep &from, const FoundLane &found)
 {
     Visit visit = walk.visit(band, found.lane);
-    if (visit.generation == 0 && found.only_inbox)
+    if (visit.generation <= from.read_at && found.only_inbox)
         visit.mark = no_ordinal;
     return visit;
 }
@@ -71,13 +71,13 @@ bool sweep(HintWalk &walk, Band band, const Sweep start, LaneVisitor visit)
         }
 
         /* What was read in one cycle does not count towards the next. */
-        const uint64 cycle = here.cycle;
+        const Sweep from = here;
         for (const FoundLane &next : lanes.found()) {
             if (!walk.advance_sweep(band, here, next.lane))
                 return true;
-            if (!visit(visit_of(walk, band, next)))
+            if (!visit(visit_of(walk, band, from, next)))
                 return false;
-            if (here.cycle != cycle || (wrapped && here.passed >= start.passed))
+            if (here.cycle != from.cycle || (wrapped && here.passed >= start.passed))
                 break;
         }
     }

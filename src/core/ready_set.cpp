@@ -12,10 +12,23 @@ namespace {
 
 /* A visit that ends in an error is never settled, so its right of way must run out. */
 constexpr uint8_t most_giving_way = 32;
+constexpr int longest_stretch = 32;
 
 bool is_held_by_another(const Hint &hint, Holder reader)
 {
     return hint.holder != Holder{} && hint.holder != reader;
+}
+
+/* A reader that goes through many lanes gets a stretch of them, so that it has their pages to itself. */
+void reserve(Hint *hint, Place &place)
+{
+    int count = std::clamp(place.visited, 1, longest_stretch);
+    for (; count > 0 && hint != nullptr && hint->right_of_way == 0; count--, hint = hint->next) {
+        /* Posts without a key have no group, so their lane has room for all. */
+        if (kind_of(hint->lane) != LaneKind::Posts && hint->holder == Holder{})
+            hint->right_of_way = most_giving_way;
+        place.reserved_to = hint->position;
+    }
 }
 
 void set_holder(Hint &hint, Holder holder)
@@ -225,15 +238,15 @@ std::optional<Visit> ReadySet::next(QueueHints &queue, Band band, Holder reader,
          hint = hint->next) {
         if (hint->position <= place.position || hint->drained || is_held_by_another(*hint, reader))
             continue;
-        if (place.gives_way && hint->right_of_way > 0) {
+        if (place.gives_way && hint->right_of_way > 0 && hint->position > place.reserved_to) {
             hint->right_of_way--;
             place.gave_way = true;
             continue;
         }
 
-        /* Posts without a key have no group, so their lane has room for all. */
-        if (place.gives_way && kind_of(hint->lane) != LaneKind::Posts)
-            hint->right_of_way = most_giving_way;
+        if (place.gives_way && hint->position > place.reserved_to)
+            reserve(hint, place);
+        place.visited++;
         place.hint = hint;
         place.position = hint->position;
         return visit_of(*hint, reader);
@@ -243,6 +256,16 @@ std::optional<Visit> ReadySet::next(QueueHints &queue, Band band, Holder reader,
         return std::nullopt;
     place = {};
     return next(queue, band, reader, place);
+}
+
+void ReadySet::leave(QueueHints &queue, Band band, const Place &place)
+{
+    if (place.reserved_to <= place.position)
+        return;
+    for (Hint *hint = queue[band].first; hint != nullptr && hint->position <= place.reserved_to;
+         hint = hint->next)
+        if (hint->position > place.position)
+            hint->right_of_way = 0;
 }
 
 Visit ReadySet::visit(QueueHints &queue, Band band, Lane lane, Holder reader)
@@ -299,6 +322,13 @@ void ReadySet::release(QueueHints &queue, Lane lane, Holder reader)
         remove(*hint);
     else
         set_holder(*hint, Holder{});
+}
+
+Sweep ReadySet::sweep_of(QueueHints &queue, Band band) const
+{
+    Sweep sweep = queue[band].sweep;
+    sweep.read_at = clock_;
+    return sweep;
 }
 
 bool ReadySet::adopt(QueueHints &queue, Band band, const Sweep &from, const FoundLane &found)

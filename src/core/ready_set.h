@@ -59,6 +59,7 @@ struct Hint {
 struct Sweep {
     uint64_t cycle = 0;
     Lane passed = Lane::None;
+    uint64_t read_at = 0;      /* in a reader's copy: as Visit::time */
     uint64_t mark_lost_at = 0; /* when the band last failed to keep a publication's mark */
 };
 
@@ -125,6 +126,9 @@ struct Place {
     int64_t position = std::numeric_limits<int64_t>::min();
     bool gives_way = false;
     bool gave_way = false;
+    int visited = 0;
+    int64_t reserved_to =
+        std::numeric_limits<int64_t>::min(); /* it has the right of way up to this position */
 };
 
 class ReadySet {
@@ -150,11 +154,16 @@ public:
      * the lanes that others are visiting until it has tried the rest, since only one can have the group.
      */
     std::optional<Visit> next(QueueHints &queue, Band band, Holder reader, Place &place) const;
+    /* Gives up the right of way to the lanes that next() has reserved and not yet handed out. */
+    static void leave(QueueHints &queue, Band band, const Place &place);
+
     Visit visit(QueueHints &queue, Band band, Lane lane, Holder reader);
     void settle(QueueHints &queue, const Visit &visit, const Finding &finding, Holder reader);
 
     /* After a rollback, publish the lane first. */
     void release(QueueHints &queue, Lane lane, Holder reader);
+
+    [[nodiscard]] Sweep sweep_of(QueueHints &queue, Band band) const;
 
     /* Gives a hint to a lane that the caller found after it read `from`. False if there is no room. */
     bool adopt(QueueHints &queue, Band band, const Sweep &from, const FoundLane &found);

@@ -15,7 +15,7 @@ int max_workers = 0;
 int activation_interval_ms = 100;
 int max_message_size_kb = 256 * 1024;
 int max_queues = 4096;
-int ready_set_size = 60000;
+int ready_set_size = 56000;
 int route_timeout_ms = 30000;
 
 namespace {

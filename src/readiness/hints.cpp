@@ -23,7 +23,7 @@ std::optional<HintWalk::Stop> HintWalk::next()
         if (state == nullptr)
             stop = Stop{band, std::nullopt, {}};
         else if (!state->hints[band].complete)
-            stop = Stop{band, std::nullopt, state->hints[band].sweep};
+            stop = Stop{band, std::nullopt, shared->ready_set.sweep_of(state->hints, band)};
         else if (const auto visit = shared->ready_set.next(state->hints, band, this_process(), place_))
             stop = Stop{band, visit, {}};
         else
@@ -80,7 +80,7 @@ bool HintWalk::advance_sweep(Band band, Sweep &here, Lane to)
     if (QueueState *state = find_state(queue_)) {
         shared->ready_set.advance_sweep(state->hints, band, from, to);
         complete = state->hints[band].complete;
-        here = state->hints[band].sweep;
+        here = shared->ready_set.sweep_of(state->hints, band);
     }
     unlock();
     here.passed = to;
@@ -91,6 +91,8 @@ void HintWalk::finish_with_messages() const
 {
     lock();
     if (QueueState *state = find_state(queue_)) {
+        if (band_ < ready_band_count)
+            ReadySet::leave(state->hints, static_cast<Band>(band_), place_);
         state->receives++;
         offer(*state);
     }

@@ -55,7 +55,8 @@ void share_place(uint64 hash, ItemPointerData tid)
     uint64 entry =
         check_of(hash) | uint64{ItemPointerGetBlockNumber(&tid)} << 16 | ItemPointerGetOffsetNumber(&tid);
     for (Entry &way : set_of(hash)) {
-        entry = pg_atomic_exchange_u64(&way, entry);
+        const uint64 displaced = pg_atomic_read_u64(&way);
+        pg_atomic_write_u64(&way, std::exchange(entry, displaced));
         if (entry == 0 || is_for(entry, hash))
             break;
     }

@@ -112,12 +112,12 @@ private:
         *position = {tag, tid};
     }
 
-    /* Rows that were made one after another are mostly read so. Two finds on one page are the sign. */
+    /* Rows that were made one after another are mostly read so. Two finds on one page, or on one and the
+     * next, are the sign. */
     void share_neighbours(BlockNumber block)
     {
-        if (std::exchange(last_block_, block) != block)
+        if (block - std::exchange(last_block_, block) > 1)
             return;
-        last_block_ = InvalidBlockNumber;
         table_.for_each_on_page(block, [&](ItemPointerData tid, const void *row) {
             share_place(tag_of(static_cast<const Row *>(row)->hash()), tid);
         });

@@ -120,4 +120,17 @@ $other->query("SELECT broker.send(handle, 'late') FROM run WHERE n = 8; COMMIT")
 is(join(' ', sort split ' ', $user->result . ' ' . sql(take())), 'early ' x 8 . 'late post',
     'a message that arrives behind an open scan is not forgotten');
 
+# A sweep has seen that the tenth inbox has no notice, and stops at the shared group of the ninth.
+sql("DROP TABLE run;
+     CREATE TABLE run AS SELECT n, broker.begin_dialog('near', 'far') AS handle FROM generate_series(1, 140) AS n;
+     SELECT broker.send(handle, n) FROM run;
+     SELECT broker.move_conversation(conversation_handle, gen_random_uuid()) FROM far WHERE message_body = '9'");
+$node->restart;
+reconnect();
+($user, $other) = map { session($node) } 1 .. 2;
+$other->query('BEGIN; LOCK broker.sb_group');
+block($user, take());
+$other->query("SELECT broker.end_conversation(handle, 1, 'late') FROM run WHERE n = 10; COMMIT");
+like($user->result . sql(take()), qr/late/, 'a notice that arrives behind the sweep is not forgotten');
+
 done_testing();

@@ -107,6 +107,22 @@ TEST(ReadySet, ALaneThatAnotherIsVisitingComesLast)
     EXPECT_EQ(f.order(me, true), (Owners{1, 2}));
 }
 
+TEST(ReadySet, AReaderOfManyLanesReservesAStretchUntilItLeaves)
+{
+    Fixture f(32);
+    for (int owner = 1; owner <= 12; owner++)
+        f.publish(owner, owner);
+    Place place{.gives_way = true};
+    for (int owner = 1; owner <= 5; owner++) {
+        const Visit visit = f.set.next(f.queue, band, other, place).value_or(Visit{});
+        EXPECT_EQ(owner_of(visit.lane), owner);
+        f.set.settle(f.queue, visit, {.mark = no_ordinal, .took = true, .locked = true}, other);
+    }
+    EXPECT_EQ(owner_of(f.next(me).lane), 9);
+    ReadySet::leave(f.queue, band, place);
+    EXPECT_EQ(owner_of(f.next(me).lane), 6);
+}
+
 TEST(ReadySet, AVisitThatIsNeverSettledHoldsNobodyUpForLong)
 {
     Fixture f(16);
