@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from measure import BROKER, Session, Side, Workload, scaled
-from systems import Dialogs, PgQ, Queue, Table, take
+from systems import Dialogs, PgQ, Posts, Queue, Table, take
 from workloads import BATCH, BODY_BYTES, COUNT_HANDLED, HANDLER, fillers, until
 
 DRAINED = scaled(100_000, 500)
 # What PgQ's ticker puts in a batch by default.
 PGQ_BATCH = 500
+DIALOGS = Dialogs()
 
 # Every side calls handle_row. From PL/pgSQL a function costs less than a CALL.
 STYLES = f"""
@@ -41,11 +42,11 @@ def drain(label: str, queue: Queue, script: str, sent_by: int = 1) -> Side:
     return replace(queue.side(setup, Session(script + rate), DRAINED, COUNT_HANDLED), label=label)
 
 
-def activated(procedure: str) -> Side:
+def activated(procedure: str, queue: Queue = DIALOGS) -> Side:
     script = f"""
         SELECT broker.alter_queue('inbox', procedure => '{procedure}');
         DO $$ BEGIN {until("NOT EXISTS (SELECT FROM inbox)", 0.1)} END $$;"""
-    return drain("broker", Dialogs(), script)
+    return drain("broker", queue, script)
 
 
 def loop_over(query: str) -> str:
@@ -107,6 +108,14 @@ HANDLERS = [
         [RESUMING_LOOP, PGQ_LOOP],
         HANDLER_ALONE,
         at_least=2,
+        durable=True,
+    ),
+    Workload(
+        "handler_posts",
+        "backlog of posts drained by a per-message handler, durable",
+        activated("handle_row", Posts()),
+        TABLE_LOOP,
+        floor=HANDLER_ALONE,
         durable=True,
     ),
     Workload(

@@ -156,6 +156,10 @@ class Dialogs(Queue):
 
 
 class NewDialogs(Dialogs):
+    def setup(self) -> str:
+        """A queue is read by its index until a reader has been through it once."""
+        return super().setup() + RECEIVE_ALL
+
     def fill(self, messages: int, bodies: Sequence[str]) -> str:
         send = f"broker.send_batch(broker.begin_dialog('client', 'server'), {array(bodies)})"
         return call(send, f"FROM generate_series(1, {ceil(messages / len(bodies))})") + ";"
