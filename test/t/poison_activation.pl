@@ -125,6 +125,7 @@ subtest 'a failed batch counts against none of its messages' => sub {
 };
 
 subtest 'a batch of more conversations than failures can be remembered for' => sub {
+    plan skip_all => 'with discarded caches it takes over an hour' if $ENV{DISCARD_CACHES};
     failing_queue('wide', 'per_batch', "on_poison => 'dead_letter', max_attempts => 1, batch_size => 100000");
     $client->query(
         q{CREATE PROCEDURE all_or_none(ms broker.message[]) LANGUAGE sql
