@@ -20,23 +20,29 @@ CREATE PROCEDURE fill(rounds int) LANGUAGE sql AS $$
     FROM (SELECT i, broker.begin_dialog('near', 'far') FROM generate_series(1, rounds) i) dialogs (i, h)
 $$;
 
--- Gives the median number of buffers that a receive touches in each quarter of the work.
-CREATE PROCEDURE drain(messages int, INOUT costs bigint[] DEFAULT '{}') LANGUAGE plpgsql AS $$
+-- Gives, for each kind of lane, the median number of buffers that a receive touches in each quarter of the work.
+CREATE PROCEDURE drain(messages int, INOUT costs text DEFAULT NULL) LANGUAGE plpgsql AS $$
 DECLARE
     plan json;
-    quarter bigint[];
+    kinds text[];
+    buffers bigint[];
 BEGIN
     FOR i IN 1..messages LOOP
-        EXECUTE $q$EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON) SELECT * FROM broker.receive('far')$q$ INTO plan;
+        EXECUTE $q$EXPLAIN (ANALYZE, BUFFERS, TIMING OFF, FORMAT JSON)
+            SELECT set_config('test.kind', CASE WHEN conversation_handle IS NOT NULL THEN 'dialogs'
+                                                WHEN message_key IS NOT NULL THEN 'keys' ELSE 'posts' END, true)
+            FROM broker.receive('far')$q$ INTO plan;
         plan := plan -> 0 -> 'Plan';
         ASSERT (plan ->> 'Actual Rows')::numeric = 1;
-        quarter := quarter || ((plan ->> 'Shared Hit Blocks')::bigint + (plan ->> 'Shared Read Blocks')::bigint);
-        IF cardinality(quarter) = messages / 4 THEN
-            costs := costs || (SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY c) FROM unnest(quarter) c);
-            quarter := NULL;
-        END IF;
+        kinds[i] := current_setting('test.kind');
+        buffers[i] := (plan ->> 'Shared Hit Blocks')::bigint + (plan ->> 'Shared Read Blocks')::bigint;
         COMMIT;
     END LOOP;
+    SELECT string_agg(CASE quarter WHEN 1 THEN kind || ' ' ELSE '' END || median, ' ' ORDER BY kind, quarter) INTO costs
+    FROM (SELECT kind, quarter, percentile_disc(0.5) WITHIN GROUP (ORDER BY cost) AS median
+          FROM (SELECT kind, cost, ntile(4) OVER (PARTITION BY kind ORDER BY turn) AS quarter
+                FROM unnest(kinds, buffers) WITH ORDINALITY AS receives (kind, cost, turn)) AS quartered
+          GROUP BY kind, quarter) AS medians;
     PERFORM broker.end_conversation(conversation_handle, cleanup => true) FROM broker.conversation_endpoints;
 END $$
 END
@@ -48,10 +54,12 @@ sub burst
 {
     my ($what) = @_;
     sql("CALL fill($rounds)");
-    my @costs = sql("CALL drain(3 * $rounds)") =~ /\d+/g;
-
-    # The median falls now on a dialog and now on a key, which costs more.
-    cmp_ok(max(@costs[ 1 .. 3 ]), '<=', 2 * $costs[0], "$what: the cost of a receive does not climb (@costs buffers)");
+    my %costs = sql("CALL drain(3 * $rounds)") =~ /([a-z]+) ([\d ]+)/g;
+    for my $kind (qw(dialogs keys posts))
+    {
+        my ($first, @later) = split ' ', $costs{$kind};
+        cmp_ok(max(@later), '<=', 1.5 * $first, "$what: the cost of $kind does not climb ($first @later buffers)");
+    }
     return sql($size);
 }
 
