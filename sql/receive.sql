@@ -146,7 +146,7 @@ SELECT count(*) FROM broker.receive('far', NULL);
 -- A column that the statement does not look at is left out, and every way of looking at one counts.
 SELECT count(broker.send(near('a'), n)) FROM generate_series(1, 10) AS n;
 SELECT kind, message_body FROM broker.receive('far', 2);
-SELECT to_jsonb(m) ->> 'service_name' AS service, to_jsonb(m) ->> 'message_body' AS body FROM broker.receive('far', 2) AS m;
+SELECT split_part(m::text, ',', 6) AS service, split_part(m::text, ',', 10) AS body FROM broker.receive('far', 2) AS m;
 SELECT (SELECT m.message_body || relname FROM pg_class WHERE oid = 'pg_am'::regclass) AS body FROM broker.receive('far', 2) AS m;
 SELECT n, message_body FROM ROWS FROM (generate_series(1, 2), broker.receive('far', 2)) AS m (n);
 SELECT ordinality, kind FROM broker.receive('far', 2) WITH ORDINALITY ORDER BY message_body;
