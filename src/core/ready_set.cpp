@@ -85,8 +85,7 @@ void ReadySet::unlink(Hint &hint)
     hint.position = 0;
 }
 
-/* A band may have three times as many hints as are left for the others, so one backlog cannot take them all.
- */
+/* A band may have three times the hints that are left for the others, so one backlog cannot take all. */
 Hint *ReadySet::add(QueueHints &queue, Band band, Lane lane, Ordinal oldest)
 {
     if (queue[band].count / 3 >= free_count_) {
@@ -132,8 +131,7 @@ void ReadySet::remove(Hint &hint)
 
 void ReadySet::begin_cycle(BandHints &band)
 {
-    band.sweep.cycle = ++clock_;
-    band.sweep.passed = Lane::None;
+    band.sweep = {++clock_, Lane::None};
     band.overflowed = false;
 }
 
@@ -143,7 +141,7 @@ void ReadySet::forget(QueueHints &queue)
         while (band.first != nullptr)
             remove(*band.first);
         band.complete = false;
-        band.sweep.mark_lost_at = ++clock_;
+        band.mark_lost_at = ++clock_;
         begin_cycle(band);
     }
     queue.incomplete_bands = ready_band_count;
@@ -152,8 +150,10 @@ void ReadySet::forget(QueueHints &queue)
 void ReadySet::evict(QueueHints &queue)
 {
     for (BandHints &band : queue.bands) {
-        if (band.first != nullptr)
-            publish_all(queue, band.first->band);
+        if (band.first == nullptr)
+            continue;
+        overflow(queue, band.first->band);
+        band.mark_lost_at = ++clock_;
         while (band.first != nullptr)
             remove(*band.first);
     }
@@ -186,7 +186,7 @@ void ReadySet::publish(QueueHints &queue, const Publication &publication)
         hint = add(queue, publication.band, publication.lane, publication.oldest);
     if (hint == nullptr) {
         if (publication.mark != no_ordinal)
-            queue[publication.band].sweep.mark_lost_at = ++clock_;
+            queue[publication.band].mark_lost_at = ++clock_;
         return;
     }
 
@@ -209,7 +209,7 @@ void ReadySet::send_to_back(QueueHints &queue, Lane lane)
 void ReadySet::publish_all(QueueHints &queue, Band band)
 {
     overflow(queue, band);
-    queue[band].sweep.mark_lost_at = ++clock_;
+    queue[band].mark_lost_at = ++clock_;
     for (Hint *hint = queue[band].first; hint != nullptr; hint = hint->next)
         refresh(*hint, 0);
 }
@@ -339,7 +339,7 @@ bool ReadySet::adopt(QueueHints &queue, Band band, const Sweep &from, const Foun
     /* A notice that came after the sweep had looked would have made a hint, unless its mark was lost. */
     Hint *hint = add(queue, band, found.lane, found.oldest);
     if (hint != nullptr)
-        hint->mark = found.only_inbox && from.mark_lost_at == queue[band].sweep.mark_lost_at ? no_ordinal : 0;
+        hint->mark = found.only_inbox && queue[band].mark_lost_at <= from.read_at ? no_ordinal : 0;
     return hint != nullptr;
 }
 

@@ -59,8 +59,7 @@ struct Hint {
 struct Sweep {
     uint64_t cycle = 0;
     Lane passed = Lane::None;
-    uint64_t read_at = 0;      /* in a reader's copy: as Visit::time */
-    uint64_t mark_lost_at = 0; /* when the band last failed to keep a publication's mark */
+    uint64_t read_at = 0; /* in a reader's copy: as Visit::time */
 };
 
 /* What the sweep has seen of a lane. */
@@ -75,7 +74,8 @@ struct BandHints {
     Hint *last = nullptr;
     uint32_t count = 0;
     bool complete = false;
-    bool overflowed = false; /* in this cycle */
+    bool overflowed = false;   /* in this cycle */
+    uint64_t mark_lost_at = 0; /* when it last failed to keep a publication's mark */
     Sweep sweep;
 };
 
@@ -127,8 +127,7 @@ struct Place {
     bool gives_way = false;
     bool gave_way = false;
     int visited = 0;
-    int64_t reserved_to =
-        std::numeric_limits<int64_t>::min(); /* it has the right of way up to this position */
+    int64_t reserved_to = std::numeric_limits<int64_t>::min(); /* its right of way ends here */
 };
 
 class ReadySet {
@@ -139,8 +138,7 @@ public:
     /* Drops all hints of a queue, or prepares a new one. */
     void forget(QueueHints &queue);
 
-    /* Drops them to make room. A sweep that is under way goes on, or its last lanes might never be reached.
-     */
+    /* Drops them to make room. A sweep goes on from where it is, or its last lanes might starve. */
     void evict(QueueHints &queue);
 
     void publish(QueueHints &queue, const Publication &publication);
@@ -154,6 +152,7 @@ public:
      * the lanes that others are visiting until it has tried the rest, since only one can have the group.
      */
     std::optional<Visit> next(QueueHints &queue, Band band, Holder reader, Place &place) const;
+
     /* Gives up the right of way to the lanes that next() has reserved and not yet handed out. */
     static void leave(QueueHints &queue, Band band, const Place &place);
 

@@ -61,13 +61,14 @@ void HintWalk::settle(const Visit &visit, const Finding &finding)
 
 bool HintWalk::adopt(Band band, const Sweep &from, std::span<const FoundLane> lanes)
 {
+    bool adopted = false;
     lock();
-    QueueState *state = find_state(queue_);
-    if (state != nullptr)
+    if (QueueState *state = find_state(queue_)) {
         make_room(*state);
-    bool adopted = state != nullptr;
-    for (size_t i = 0; state != nullptr && i < lanes.size(); i++)
-        adopted &= shared->ready_set.adopt(state->hints, band, from, lanes[i]);
+        adopted = true;
+        for (const FoundLane &found : lanes)
+            adopted &= shared->ready_set.adopt(state->hints, band, from, found);
+    }
     unlock();
     return adopted;
 }

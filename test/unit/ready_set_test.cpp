@@ -182,7 +182,7 @@ TEST(ReadySet, ASweptInboxIsTakenToHaveNoNoticeUnlessOneMayHaveBeenLost)
         Fixture f(1);
         f.publish(1, 1);
         f.publish(2, 2);
-        const Sweep from = f.queue[band].sweep;
+        const Sweep from = f.set.sweep_of(f.queue, band);
         meanwhile(f);
         f.set.settle(f.queue, f.visit(1), {}, me);
         EXPECT_TRUE(f.set.adopt(f.queue, band, from, {inbox, 3, true}));
