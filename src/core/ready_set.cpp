@@ -10,7 +10,10 @@ namespace broker {
 
 namespace {
 
-/* A visit that ends in an error is never settled, so its right of way must run out. */
+/*
+ * A visit that ends in an error is never settled, so its right of way must run out. Until then it keeps a
+ * lane that fails every reader out of the way of the others.
+ */
 constexpr uint8_t most_giving_way = 32;
 constexpr int longest_stretch = 32;
 

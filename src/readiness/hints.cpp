@@ -8,6 +8,36 @@ namespace broker {
 
 using namespace readiness;
 
+namespace {
+
+/* Outside the walk, which an error takes with it. */
+struct Stretch {
+    QueueId queue;
+    Band band;
+    Place place;
+};
+
+constinit std::optional<Stretch> reserved;
+
+/* Needs the lock. */
+void leave_stretch()
+{
+    if (QueueState *state = reserved ? find_state(reserved->queue) : nullptr)
+        ReadySet::leave(state->hints, reserved->band, reserved->place);
+    reserved.reset();
+}
+
+} // namespace
+
+void abandon_walk()
+{
+    if (!reserved)
+        return;
+    lock();
+    leave_stretch();
+    unlock();
+}
+
 std::optional<HintWalk::Stop> HintWalk::next()
 {
     std::optional<Stop> stop;
@@ -29,6 +59,10 @@ std::optional<HintWalk::Stop> HintWalk::next()
         else
             skip_band();
     }
+    if (takes_ && stop && stop->visit)
+        reserved = {queue_, stop->band, place_};
+    else if (takes_)
+        leave_stretch();
     unlock();
     return stop;
 }
@@ -91,9 +125,8 @@ bool HintWalk::advance_sweep(Band band, Sweep &here, Lane to)
 void HintWalk::finish_with_messages() const
 {
     lock();
+    leave_stretch();
     if (QueueState *state = find_state(queue_)) {
-        if (band_ < ready_band_count)
-            ReadySet::leave(state->hints, static_cast<Band>(band_), place_);
         state->receives++;
         offer(*state);
     }

@@ -55,4 +55,7 @@ private:
     bool has_strikes_ = false;
 };
 
+/* After an error: gives up the lanes that this process has reserved and not come to. */
+void abandon_walk();
+
 } // namespace broker

@@ -10,6 +10,7 @@
 #include "pg/sql_version.h"
 #include "pg/table.h"
 #include "pg/vector.h"
+#include "readiness/hints.h"
 #include "readiness/shared.h"
 #include "readiness/waiters.h"
 
@@ -253,6 +254,7 @@ void on_transaction_event(XactEvent event, void *)
             prepare();
         break;
     case XACT_EVENT_ABORT:
+        abandon_walk();
         stop_waiting(true);
         if (touched)
             roll_back(TopSubTransactionId);
@@ -268,6 +270,7 @@ void on_subtransaction_event(SubXactEvent event, SubTransactionId subtransaction
 {
     if (event != SUBXACT_EVENT_ABORT_SUB)
         return;
+    abandon_walk();
     stop_waiting(true);
     if (!ledger.queues.empty())
         roll_back(subtransaction);

@@ -67,4 +67,23 @@ is(sql(take()), '', 'a queue whose groups are all locked is empty');
 $reader->query('ROLLBACK');
 is_deeply(drain(), { a => 100 }, 'and is whole again after the rollback');
 
+# A receive passes two locked groups, and so has reserved the fourth lane when it fails in the third.
+my ($holder, $failing) = map { session($node) } 1 .. 2;
+$failing->query("SET work_mem = '64kB'; SET temp_file_limit = 0; \\set ON_ERROR_ROLLBACK on");
+my $one = take("'far'");
+for ([ 'transaction', "$one; $one" ], [ 'subtransaction', "BEGIN; $one; $one; COMMIT" ])
+{
+    my ($level, $two_tries) = @$_;
+    my @lanes = map { [ dialog() ] } 1 .. 4;
+    my @bodies = ("'locked'", "'locked'", "repeat('x', 200000)", "'behind'");
+    sql("SELECT broker.send($lanes[$_][0], $bodies[$_])") for 0 .. 3;
+    $holder->query("BEGIN; SELECT broker.send($lanes[0][1]), broker.send($lanes[1][1])");
+    $failing->send($two_tries);
+    my ($bodies, $errors) = $failing->outcome;
+    like($errors, qr/53400/, "a $level fails on a message that it has no room for");
+    is($bodies, 'behind', 'which holds up no other conversation');
+    $holder->query('ROLLBACK');
+    sql(take());
+}
+
 done_testing();
