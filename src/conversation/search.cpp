@@ -5,10 +5,14 @@
  * as far as it needs to, giving every lane that it passes a hint. So while a band is incomplete its lanes are
  * served in index order, round and round, and none starves. A reader that finds nothing goes all the way
  * round.
+ *
+ * New endpoints lie beyond all older ones. If the sweep served each of them, it would never get round while
+ * dialogs begin as fast as they are read. So it hurries past those that were made during its cycle.
  */
 #include "conversation/search.h"
 #include "core/post_lanes.h"
 #include "pg/vector.h"
+#include "storage/counter.h"
 #include "storage/groups.h"
 #include "storage/next_lanes.h"
 
@@ -18,6 +22,9 @@ namespace {
 
 /* A band with no more lanes than this is completed at once, so that it is served oldest first. */
 constexpr int few_lanes = 64;
+
+/* How many lanes one look hurries past. */
+constexpr size_t longest_hurry = 1024;
 
 bool complete_small_band(HintWalk &walk, Band band, Sweep start)
 {
@@ -32,6 +39,30 @@ bool complete_small_band(HintWalk &walk, Band band, Sweep start)
         passed = lanes.found().back().lane;
     }
     return false;
+}
+
+/* Their turn comes with their hints, or in the next cycle. False if the band has become complete. */
+bool pass_young_lanes(HintWalk &walk, Band band, Sweep &here)
+{
+    if (here.first_young == beyond_all_lanes)
+        if (const std::optional<int64> next = peek_number())
+            here.first_young = lane_of(EndpointId{*next}, LaneKind::Timers);
+
+    NextLanes lanes;
+    for (size_t passed = 0; passed < longest_hurry;) {
+        if (here.passed < here.first_young || is_post_lane(here.passed))
+            break;
+        lanes.find(walk.queue(), band, here.passed, few_lanes);
+        const std::span<const FoundLane> young{
+            lanes.found().begin(), std::ranges::find_if(lanes.found(), is_post_lane, &FoundLane::lane)};
+        if (young.empty())
+            break;
+        walk.adopt(band, here, young);
+        if (!walk.advance_sweep(band, here, young.back().lane))
+            return false;
+        passed += young.size();
+    }
+    return true;
 }
 
 /* What the sweep has seen may stand in for a mark, unless the lane has been published since it looked. */
@@ -50,9 +81,11 @@ using LaneVisitor = Callback<bool(const Visit &)>;
  * False if the visitor has had enough. Otherwise the walk moves to the next band, unless this one has become
  * complete: then its hints lead to the lanes that were not visited.
  */
-bool sweep(HintWalk &walk, Band band, const Sweep start, LaneVisitor visit)
+bool sweep(HintWalk &walk, Band band, Sweep start, LaneVisitor visit)
 {
     if (start.passed == Lane::None && complete_small_band(walk, band, start))
+        return true;
+    if (!pass_young_lanes(walk, band, start))
         return true;
 
     NextLanes lanes;

@@ -144,9 +144,9 @@ void ReadySet::forget(QueueHints &queue)
         while (band.first != nullptr)
             remove(*band.first);
         band.complete = false;
-        band.mark_lost_at = ++clock_;
         begin_cycle(band);
     }
+    queue.mark_lost_at = ++clock_;
     queue.incomplete_bands = ready_band_count;
 }
 
@@ -156,7 +156,7 @@ void ReadySet::evict(QueueHints &queue)
         if (band.first == nullptr)
             continue;
         overflow(queue, band.first->band);
-        band.mark_lost_at = ++clock_;
+        queue.mark_lost_at = ++clock_;
         while (band.first != nullptr)
             remove(*band.first);
     }
@@ -189,7 +189,7 @@ void ReadySet::publish(QueueHints &queue, const Publication &publication)
         hint = add(queue, publication.band, publication.lane, publication.oldest);
     if (hint == nullptr) {
         if (publication.mark != no_ordinal)
-            queue[publication.band].mark_lost_at = ++clock_;
+            queue.mark_lost_at = ++clock_;
         return;
     }
 
@@ -212,7 +212,7 @@ void ReadySet::send_to_back(QueueHints &queue, Lane lane)
 void ReadySet::publish_all(QueueHints &queue, Band band)
 {
     overflow(queue, band);
-    queue[band].mark_lost_at = ++clock_;
+    queue.mark_lost_at = ++clock_;
     for (Hint *hint = queue[band].first; hint != nullptr; hint = hint->next)
         refresh(*hint, 0);
 }
@@ -342,7 +342,7 @@ bool ReadySet::adopt(QueueHints &queue, Band band, const Sweep &from, const Foun
     /* A notice that came after the sweep had looked would have made a hint, unless its mark was lost. */
     Hint *hint = add(queue, band, found.lane, found.oldest);
     if (hint != nullptr)
-        hint->mark = found.only_inbox && queue[band].mark_lost_at <= from.read_at ? no_ordinal : 0;
+        hint->mark = found.only_inbox && queue.mark_lost_at <= from.read_at ? no_ordinal : 0;
     return hint != nullptr;
 }
 
@@ -354,6 +354,7 @@ void ReadySet::advance_sweep(QueueHints &queue, Band band, const Sweep &from, La
 
     if (to != Lane::None) {
         hints.sweep.passed = std::max(hints.sweep.passed, to);
+        hints.sweep.first_young = std::min(hints.sweep.first_young, from.first_young);
         return;
     }
     hints.complete = !hints.overflowed;

@@ -55,11 +55,14 @@ struct Hint {
     uint8_t right_of_way; /* how many more readers give way to the one that is visiting it */
 };
 
+constexpr Lane beyond_all_lanes{std::numeric_limits<int64_t>::max()};
+
 /* How far a band's sweep has come. */
 struct Sweep {
     uint64_t cycle = 0;
     Lane passed = Lane::None;
-    uint64_t read_at = 0; /* in a reader's copy: as Visit::time */
+    uint64_t read_at = 0;                /* in a reader's copy: as Visit::time */
+    Lane first_young = beyond_all_lanes; /* endpoints from here on were made during the cycle */
 };
 
 /* What the sweep has seen of a lane. */
@@ -74,8 +77,7 @@ struct BandHints {
     Hint *last = nullptr;
     uint32_t count = 0;
     bool complete = false;
-    bool overflowed = false;   /* in this cycle */
-    uint64_t mark_lost_at = 0; /* when it last failed to keep a publication's mark */
+    bool overflowed = false; /* in this cycle */
     Sweep sweep;
 };
 
@@ -84,6 +86,7 @@ struct QueueHints {
     uint32_t count = 0;
     uint32_t held = 0;
     int incomplete_bands = ready_band_count;
+    uint64_t mark_lost_at = 0; /* when it last failed to keep a publication's mark */
 
     BandHints &operator[](Band band) { return bands[static_cast<size_t>(band)]; }
     [[nodiscard]] bool may_have_messages() const { return count > 0 || incomplete_bands > 0; }
@@ -169,7 +172,7 @@ public:
 
     /*
      * The caller read `from.cycle`, then adopted every lane after `from.passed` up to `to`, or to the band's
-     * end if that is Lane::None.
+     * end if that is Lane::None. The cycle keeps the lowest `first_young` that it is told.
      */
     void advance_sweep(QueueHints &queue, Band band, const Sweep &from, Lane to);
 

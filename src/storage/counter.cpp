@@ -95,6 +95,11 @@ int64 draw_numbers(int64 count)
     return *first;
 }
 
+std::optional<int64> peek_number()
+{
+    return try_draw(find_counter(), 0);
+}
+
 void discard_reserved_numbers()
 {
     Counter &counter = find_counter();

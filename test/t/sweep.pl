@@ -86,4 +86,14 @@ for ([ 'transaction', "$one; $one" ], [ 'subtransaction', "BEGIN; $one; $one; CO
     sql(take());
 }
 
+# For each message that is received a dialog begins, at the end of the index. So the queue is never empty.
+my $request = "broker.send(broker.begin_dialog('near', 'far'), 'request')";
+sql("SELECT $request FROM generate_series(1, 100); SELECT broker.post('far', 'keyed', key => 'k')");
+$node->restart;
+reconnect();
+sql("$one; SELECT broker.send(handle, 'old') FROM dialogs WHERE n = 1; SELECT broker.post('far', 'unkeyed')");
+my @served = sql("SELECT $request \\gset\n$one;" x 300) =~ /(\w+)/g;
+is(join(' ', sort grep { $_ ne 'request' } @served), 'keyed old unkeyed', 'new dialogs starve no other lane of a sweep');
+is(@served + split(' ', sql(take())), 402, 'and none of them is lost');
+
 done_testing();
