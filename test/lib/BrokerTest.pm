@@ -13,7 +13,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(sleep time);
 
-our @EXPORT = qw(start_node session try_psql wait_until wait_for crash_backend scaled seed pick unfinished);
+our @EXPORT = qw(start_node session try_psql wait_until wait_for crash_backend scaled keep_caches discard_caches
+  seed pick unfinished);
 
 # start_node(NAME, SETTING...): a running node with the library preloaded and the extension created.
 # It restarts after a crash, and can be backed up and streamed from.
@@ -61,7 +62,10 @@ sub wait_until
 {
     my ($what, $condition) = @_;
     my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
-    for (my $pause = 0.005; !$condition->(); $pause *= $pause < 0.1 ? 1.5 : 1)
+
+    # A session discards its caches until it has read its options, so eager polls would starve the workers.
+    my $long_pause = scaled(0.1, 0.1, 0.7);
+    for (my $pause = 0.005; !$condition->(); $pause *= $pause < $long_pause ? 1.5 : 1)
     {
         croak "timed out waiting for $what" if time > $deadline;
         sleep $pause;
@@ -98,11 +102,29 @@ sub crash_backend
     return wait_for($node, 'SELECT true');
 }
 
-# scaled(SMALL, FULL): FULL under `make soak`, otherwise SMALL.
+# scaled(USUAL, FULL [, SLOW]): FULL under `make soak`, and SLOW where the workers discard their caches.
 sub scaled
 {
-    my ($small, $full) = @_;
-    return $ENV{SOAK} ? $full : $small;
+    my ($usual, $full, $slow) = @_;
+    return $ENV{SOAK} ? $full : $ENV{DISCARD_CACHES} ? $slow // $usual : $usual;
+}
+
+# keep_caches(NODE...): spares the workers under DISCARD_CACHES, for a part that needs bulk or speed.
+sub keep_caches { return _set_discarding(0, @_) }
+
+# discard_caches(NODE...): undoes that.
+sub discard_caches { return _set_discarding(1, @_) }
+
+sub _set_discarding
+{
+    my ($level, @nodes) = @_;
+    return unless $ENV{DISCARD_CACHES};
+    for my $node (@nodes)
+    {
+        $node->append_conf('postgresql.conf', "debug_discard_caches = $level");
+        $node->reload;
+    }
+    return;
 }
 
 # seed(): seeds rand() from SEED, or at random, then prints and returns the seed.

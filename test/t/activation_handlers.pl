@@ -48,7 +48,8 @@ my %handlers = (
         plan.execute([m["service_name"], m["message_body"]]) $$ } =~ s/\n +/\n/gr);
 my $has_python = $client->error('CREATE EXTENSION plpython3u') eq '';
 ok($has_python, "Debian's server has PL/Python") if $client->query('SHOW server_version') =~ /Debian/;
-my $hundred = join ',', 1 .. 100;
+my $messages = scaled(100, 100, 5);
+my $numbers = join ',', 1 .. $messages;
 
 for my $name (sort keys %handlers)
 {
@@ -57,13 +58,14 @@ for my $name (sort keys %handlers)
         skip 'this server has no PL/Python', 1 if $name =~ /python/ && !$has_python;
         $client->query('CREATE ' . $handlers{$name} =~ s/NAME/$name/r);
         add_queue($node, "q_$name", "procedure => '$name'");
-        send_in_order("q_$name", $hundred);
-        wait_handled($node, "q_$name", 100);
-        is(bodies("q_$name"), $hundred, "$name gets every message in order");
+        send_in_order("q_$name", $numbers);
+        wait_handled($node, "q_$name", $messages);
+        is(bodies("q_$name"), $numbers, "$name gets every message in order");
     }
 }
 
 subtest 'batches start small, span groups and stop at batch_size' => sub {
+    keep_caches($node);
     $client->query(
         q{CREATE PROCEDURE measure(ms broker.message[]) LANGUAGE sql
               AS $$ INSERT INTO handled (queue, body) VALUES ('sizes', cardinality(ms)) $$});
@@ -79,6 +81,7 @@ subtest 'batches start small, span groups and stop at batch_size' => sub {
     send_to($node, 'sizes', 50);
     wait_for($node, "SELECT sum(body::int) FROM handled WHERE queue = 'sizes'", 50);
     like(bodies('sizes'), qr/^1,/, 'the first after a lull');
+    discard_caches($node);
 };
 
 subtest 'a handler that ends a conversation gets no more of it' => sub {
@@ -125,7 +128,7 @@ subtest 'a call is a statement like any other' => sub {
               INSERT INTO handled (queue, body) SELECT 'rules', count(*) FROM claims;
           END $$;
           CREATE ROLE hasty SUPERUSER LOGIN;
-          ALTER ROLE hasty SET statement_timeout = '1s'});
+          ALTER ROLE hasty SET statement_timeout = } . scaled(1000, 1000, 20_000));
     add_queue($node, 'rules',
         "procedure => 'strict_rules', execute_as => 'hasty', on_poison => 'dead_letter', max_attempts => 1");
     send_in_order('rules', 'sleep,a,b,c,a,commit,d');
@@ -149,7 +152,7 @@ for my $level ('repeatable read', 'serializable')
                CALL record_slowly(m) \$\$});
     add_queue($node, $name,
         "procedure => 'add_$name', max_readers => 4, on_poison => 'dead_letter', max_attempts => 1");
-    my $count = scaled(30, 2000);
+    my $count = scaled(30, 2000, 5);
     send_to($node, $name, $count);
     wait_handled($node, $name, $count);
     is($client->query("SELECT n, (SELECT count(*) FROM broker.dead_letters) FROM total_$name"),
@@ -161,6 +164,7 @@ for my $level ('repeatable read', 'serializable')
         'timer', 'and timers fire');
 }
 
+keep_caches($node);
 my $sleeper = q{SELECT backend_xmin IS NULL, (SELECT count(*) FROM pg_locks l WHERE l.pid = a.pid AND relation > 0)
                 FROM pg_stat_activity a WHERE query = 'waiting for a message' AND wait_event_type = 'Extension' LIMIT 1};
 ok( wait_until(

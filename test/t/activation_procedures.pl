@@ -30,6 +30,7 @@ sub add_loop
 }
 
 subtest 'a loop that receives sets and commits each' => sub {
+    keep_caches($node);
     $client->query(
         q{CREATE PROCEDURE read_sets() LANGUAGE plpgsql AS $$
           BEGIN
@@ -49,6 +50,7 @@ subtest 'a loop that receives sets and commits each' => sub {
             q{SELECT count(*), min(body::int) FROM handled WHERE queue = 'sets' GROUP BY xmin::text ORDER BY 2}),
         "1000|1\n1000|1001\n500|2001",
         'three rounds, in order');
+    discard_caches($node);
 };
 
 subtest 'an error undoes only the open round' => sub {
@@ -74,8 +76,9 @@ subtest 'a function that takes one message is called until none is left' => sub 
         q{CREATE FUNCTION take_one() RETURNS void LANGUAGE sql AS $$
               INSERT INTO handled (queue, body) SELECT service_name, message_body FROM broker.receive('singly') $$});
     add_queue($node, 'singly', "procedure => 'take_one'");
-    send_to($node, 'singly', 50);
-    wait_handled($node, 'singly', 50);
+    my $count = scaled(50, 50, 5);
+    send_to($node, 'singly', $count);
+    wait_handled($node, 'singly', $count);
     is($client->query("SELECT count(DISTINCT pid) FROM handled WHERE queue = 'singly'"), 1, 'by one reader');
 };
 

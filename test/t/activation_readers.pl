@@ -10,8 +10,8 @@ my $client = session($node);
 
 subtest 'slow jobs are shared among max_readers readers' => sub {
     add_queue($node, 'jobs', "procedure => 'record_gated', max_readers => 8");
-    my $gate = close_gate($node);
-    send_to($node, 'jobs', 200);
+    my ($jobs, $gate) = (scaled(200, 200, 20), close_gate($node));
+    send_to($node, 'jobs', $jobs);
     ok(wait_at_gate($node, 8), 'eight start although all are busy and nothing arrives');
     is( $client->query(
             q{SELECT count(*), min(procedure_name), bool_and(execute_as = current_user AND backend_xid IS NOT NULL)
@@ -28,27 +28,27 @@ subtest 'slow jobs are shared among max_readers readers' => sub {
         '9|9', 'switched off, each finishes the one job that it has, and no tenth ever started');
 
     $client->query("SELECT broker.alter_queue('jobs', activation_enabled => true)");
-    wait_handled($node, 'jobs', 200);
-    is($client->query("SELECT count(DISTINCT body) FROM handled WHERE queue = 'jobs'"), 200, 'each job ran once');
+    wait_handled($node, 'jobs', $jobs);
+    is($client->query("SELECT count(DISTINCT body) FROM handled WHERE queue = 'jobs'"), $jobs, 'each job ran once');
 };
 
 subtest 'a lower limit sends readers away' => sub {
     add_queue($node, 'fewer', "procedure => 'record_gated', max_readers => 3");
-    my $gate = close_gate($node);
-    send_to($node, 'fewer', 30);
+    my ($jobs, $gate) = (scaled(30, 30, 6), close_gate($node));
+    send_to($node, 'fewer', $jobs);
     wait_at_gate($node, 3);
     $client->query("SELECT broker.alter_queue('fewer', max_readers => 1)");
     open_gate($gate);
-    wait_handled($node, 'fewer', 30);
+    wait_handled($node, 'fewer', $jobs);
     is( $client->query(
             "SELECT string_agg(n::text, ',' ORDER BY n) FROM (SELECT count(*) n FROM handled "
               . "WHERE queue = 'fewer' GROUP BY pid) p"),
-        '1,1,28',
+        '1,1,' . ($jobs - 2),
         'two finish their job, and one does the rest');
 };
 
 subtest 'slow handlers keep getting small batches' => sub {
-    my ($jobs, $seconds) = (scaled(24, 200), scaled(0.25, 1));
+    my ($jobs, $seconds) = (scaled(24, 200, 8), scaled(0.25, 1));
     $client->query(
         "CREATE PROCEDURE toil(m broker.message) LANGUAGE sql AS 'SELECT pg_sleep($seconds); CALL record(m)'");
     add_queue($node, 'toil', "procedure => 'toil', max_readers => 8");
@@ -95,7 +95,7 @@ subtest 'work that becomes ready without a send starts a reader' => sub {
 };
 
 subtest 'no wake-up is lost' => sub {
-    my $count = scaled(500, 100_000);
+    my $count = scaled(500, 100_000, 4);
     $client->query(
         q{CREATE PROCEDURE bounce(m broker.message) LANGUAGE sql
               AS 'SELECT broker.send(m.conversation_handle, m.message_body::int + 1)';

@@ -11,7 +11,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 seed();
-my $kills = $ENV{KILLS} || scaled(6, 1000);
+my $kills = $ENV{KILLS} || scaled(6, 1000, 2);
 my $KILLS_PER_AUDIT = 50;
 my ($ACCOUNTS, $BALANCE) = (200, 1_000_000);
 
@@ -57,9 +57,9 @@ append_to_file("$folder/$_", $scripts{$_}) for keys %scripts;
 sub start_client
 {
     my ($bank, $name) = @_;
-    $bank->{clients}{$name} = IPC::Run::start(
-        [ qw(pgbench --no-vacuum --client=2 --time=86400 --max-tries=0), "--file=$folder/$name", $bank->{node}->connstr($bank->{name}) ],
-        '>&', '/dev/null');
+    my @options = (qw(--no-vacuum --client=2 --time=86400 --max-tries=0), @{ scaled([], [], ['--rate=0.04']) });
+    $bank->{clients}{$name} =
+      IPC::Run::start([ 'pgbench', @options, "--file=$folder/$name", $bank->{node}->connstr($bank->{name}) ], '>&', '/dev/null');
     return;
 }
 
@@ -162,6 +162,7 @@ sub audit
 {
     my ($name) = @_;
     kill_client($_, 'teller') for @banks;
+    keep_caches(map { $_->node } @sites);
     $_->sql('SELECT close_channels()') for @sites;
 
     # What the second has yet to send makes more work for the first.
@@ -175,6 +176,7 @@ sub audit
     note sum(at_both('SELECT count(*) FROM got')) . ' messages in ' . @sent . ' histories';
 
     $_->sql('TRUNCATE sent, got; CHECKPOINT') for @sites;
+    discard_caches(map { $_->node } @sites);
     start_client($_, 'teller') for @banks;
     return $sound;
 }

@@ -41,6 +41,7 @@ $_->await("SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel") for $mir
 # Inserts, updates and deletes in the stream, with numbers far beyond the subscriber's counter.
 my $peeker = $mirror->open_session;
 like($peeker->error('TABLE inbox'), qr/WARNING: .* which is a copy/, 'a subscriber to all tables is a copy');
+keep_caches($publisher, $subscriber);
 $shop->sql(
     "SELECT broker.create_service('passing', 'inbox');
      SELECT broker.send_batch(broker.begin_dialog('passing', 'passing'), array_agg(i)) FROM generate_series(1, 200000) i;
@@ -53,6 +54,8 @@ is($peeker->query('SELECT service_name, message_body FROM inbox'), 'passing|2000
 $shop->sql("SELECT broker.end_conversation(conversation_handle, cleanup => true)
             FROM broker.conversation_endpoints WHERE service_name = 'passing';
             SELECT broker.drop_service('passing')");
+$publisher->wait_for_catchup($_) for qw(mirror all_tables one_table);
+discard_caches($publisher, $subscriber);
 halt_workers($publisher);
 $shop->leave_work;
 $publisher->wait_for_catchup($_) for qw(mirror all_tables one_table);

@@ -12,7 +12,7 @@ seed();
 # A command that waits for one table queues others behind it. Only the deadlock check lets them go ahead.
 my $node = start_node('main', 'max_worker_processes = 12', 'deadlock_timeout = 10ms');
 my $shop = BrokerTest::Shop->new($node, 'shop', start_node('depot'));
-my $traffic = BrokerTest::Traffic->new($shop);
+my $traffic = BrokerTest::Traffic->new($shop, scaled(0, 0, 1));
 my $admin = $shop->open_session;
 
 sub start_client
@@ -49,7 +49,7 @@ for (1 .. scaled(1, 20))
 }
 
 my @surprises;
-for (1 .. scaled(24, 1000))
+for (1 .. scaled(24, 1000, 12))
 {
     my $how = rand() < 0.5 ? 'cancel' : 'terminate';
     my $victim = int rand @clients + 2;

@@ -106,7 +106,7 @@ $node->safe_psql('from_older', 'DROP EXTENSION service_broker CASCADE');
 # Updates under load, to a version that is ahead of the library and back. Clients try again after an error.
 {
     my $shop = BrokerTest::Shop->new($node, 'shop', start_node('depot'));
-    my $traffic = BrokerTest::Traffic->new($shop);
+    my $traffic = BrokerTest::Traffic->new($shop, scaled(0, 0, 0.2));
     $log = log_since($node);
     my @clients = map {
         my $script = "SELECT unnest('{CALL $_, SELECT pg_sleep(0.01)}'::text[]) FROM generate_series(1, 100000) \\gexec";

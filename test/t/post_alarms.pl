@@ -31,10 +31,11 @@ sub begin_round
 
 sub await_release { return await('SELECT count(*) FROM broker.sb_alarm', 0) }
 
-sql("SELECT count(broker.post('far', n, key => 'k', delay => '1 microsecond')) FROM generate_series(1, 900) AS n");
+my $run = scaled(900, 900, 20);
+sql("SELECT count(broker.post('far', n, key => 'k', delay => '1 microsecond')) FROM generate_series(1, $run) AS n");
 await_release();
 is( sql("SELECT count(*), count(*) FILTER (WHERE message_body::int <> ordinality) FROM broker.receive('far', NULL) WITH ORDINALITY"),
-    '900|0', 'a delay that ends during its call keeps the order too');
+    "$run|0", 'a delay that ends during its call keeps the order too');
 
 $holder->query('BEGIN; LOCK far');
 block($poster, delayed('far', 'first'));
@@ -46,6 +47,7 @@ $gate->query('COMMIT');
 await_release();
 is(sql(take()), 'first second', 'so does a post that is stored after the round for a later one has begun');
 
+keep_caches($node);
 my $peer = BrokerTest::Site->new($node, 'peer');
 sql("SELECT broker.create_route('peer', 'dbname=peer', 'peer')");
 $poster->query('BEGIN;' . delayed('peer', 'first'));
@@ -90,6 +92,7 @@ cmp_ok($many, '<=', 3 * $few, "rounds take $few buffers, and $many after rows th
 $holder->query('COMMIT');
 
 await('SELECT count(*) FROM broker.sb_dedup_key', 0);
+discard_caches($node);
 $holder->query("SELECT broker.post('far', dedup_key => 'held');
                 BEGIN; SELECT FROM broker.sb_dedup_key FOR UPDATE; SELECT pg_sleep(1.3)");
 sql("SELECT broker.post('far', dedup_key => 'later')");

@@ -77,6 +77,8 @@ await("SELECT bool_and(status = 'ready') FROM far");
 sql("SELECT broker.post('far', 'after'::text, key => 'k')");
 is(sql(take()), 'at-once delayed after', 'it takes its place in the order when it falls due');
 
+keep_caches($node);
+
 # The monitor passes over a post whose queue is locked or whose poster has not committed. Both end at any moment.
 my $run = scaled(3_000, 100_000);
 my $delayed = "SELECT count(broker.post('far', n, key => 'k', delay => '50ms')) FROM generate_series(1, $run) AS n";

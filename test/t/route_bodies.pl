@@ -65,6 +65,7 @@ like($shop->error("SET service_broker.max_message_size = '1MB'; SELECT broker.se
     qr/54000/, "one over the sender's own is refused at the call");
 
 # A backlog, with an urgent message behind it.
+keep_caches($node);
 my $count = scaled(50_000, 5_000_000);
 $shop->sql("SELECT broker.create_service('alarm', 'inbox'), broker.create_priority('urgent', 9, local_service => 'alarm')");
 $proxy->stall(1);

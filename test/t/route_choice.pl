@@ -23,11 +23,13 @@ $shop->begin('depot', 'here', 'broker_instance => broker.instance_id()');
 is($shop->take(1), 'here', 'unless this instance is asked for');
 
 $shop->sql("SELECT broker.create_route('south', 'dbname=south', 'depot', '$south_id')");
+keep_caches($node);
 $shop->sql("SELECT broker.send_batch(broker.begin_dialog('shop', 'depot'), ARRAY[n, n]) FROM generate_series(1, 100) n");
 $shop->await_confirmation;
 my $spread = 'SELECT count(*) >= 40, count(*) = 2 * count(DISTINCT message_body) FROM inbox';
 is($_->sql($spread), 't|t', 'equal routes share conversations, not messages: ' . $_->name) for $north, $south;
 $_->take(1) for $north, $south;
+discard_caches($node);
 
 $shop->begin('south', 'misled', "broker_instance => '$north_id'");
 $shop->await_status(qq{route "any" does not lead to broker instance $north_id});

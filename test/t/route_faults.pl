@@ -214,6 +214,7 @@ my @faults = (
         sub { my ($proxy) = @_; strike_at($proxy, @trap, rand() < 0.7 ? sub { $proxy->cut } : sub { crash($sites[ rand 2 ]) }) }
     } [qw(request push)], [qw(answer push)], [qw(request fetch)], [qw(answer fetch)]);
 
+keep_caches(@nodes);
 $_->sql("ALTER SYSTEM SET service_broker.route_timeout = '1s'; SELECT pg_reload_conf()") for @sites;
 for (1 .. scaled(20, 200))
 {

@@ -9,7 +9,7 @@ use Test::More;
 my $hub_node = start_node('hub', 'service_broker.max_workers = 2', "service_broker.route_timeout = '1h'");
 my $sites_node = start_node('sites', 'service_broker.max_workers = 2');
 my $hub = BrokerTest::Site->new($hub_node, 'hub');
-my @sites = map { BrokerTest::Site->new($sites_node, "site$_") } 1 .. scaled(20, 40);
+my @sites = map { BrokerTest::Site->new($sites_node, "site$_") } 1 .. scaled(20, 40, 4);
 my @dead = @sites[ 0 .. @sites / 4 - 1 ];
 my @alive = @sites[ @dead .. $#sites ];
 

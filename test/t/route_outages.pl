@@ -7,7 +7,7 @@ use BrokerTest::Site;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $home = start_node('home', "service_broker.route_timeout = '1s'");
+my $home = start_node('home', "service_broker.route_timeout = '" . scaled(1, 1, 20) . "s'");
 my $away = start_node('away');
 my $proxy = BrokerTest::Proxy->new($away);
 my $shop = BrokerTest::Site->new($home, 'shop');

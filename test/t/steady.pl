@@ -109,7 +109,7 @@ append_to_file($script, q{
 });
 
 # Rounds that a busy machine delays are left out, as catching up would be a burst.
-my @pace = @{ scaled(['--transactions=20'], [ '--rate=15', '--latency-limit=1000', "--time=$seconds" ]) };
+my @pace = @{ scaled(['--transactions=20'], [ '--rate=15', '--latency-limit=1000', "--time=$seconds" ], ['--transactions=3']) };
 my $client = IPC::Run::start(
     [ qw(pgbench --no-vacuum), @pace, "--file=$script", $node->connstr('shop') . ' application_name=pgbench' ],
     '>&', \my $report);

@@ -110,6 +110,7 @@ for my $mode (qw(fast immediate))
 }
 
 subtest 'timers that fall due together fire once each, in bounded batches, beside other traffic' => sub {
+    keep_caches($node);
     my $count = scaled(3500, 1_000_000);
     add_queue($node, $_, 'enabled => true') for qw(crowd traffic);
     $client->query(

@@ -7,7 +7,7 @@ use Test::More;
 
 my $node = start_with_fixtures('main', 'autovacuum = off', 'wal_level = minimal', 'max_wal_senders = 0',
     'log_checkpoints = off');
-my $queues = scaled(200, 1000);
+my $queues = scaled(200, 1000, 5);
 $node->safe_psql(
     'postgres', qq{
     SELECT broker.create_service('q' || i, broker.create_queue('q' || i, procedure => 'record', notify_channel => 'c'))

@@ -116,7 +116,7 @@ ok($node->stop('fast'), 'no reader holds up a shutdown');
 
 subtest 'many databases under the default limit' => sub {
     my $busy = start_with_fixtures('busy');
-    my @databases = map { "used_$_" } 1 .. scaled(6, 30);
+    my @databases = map { "used_$_" } 1 .. scaled(6, 30, 2);
     $busy->safe_psql('postgres', "CREATE DATABASE unrelated_$_ STRATEGY file_copy") for 1 .. @databases;
     $busy->append_conf('postgresql.conf', 'service_broker.enabled = off');
     $busy->restart;

@@ -5,6 +5,7 @@ package BrokerTest::Traffic;
 use strict;
 use warnings FATAL => 'all';
 
+use BrokerTest;
 use Test::More;
 
 my $RECEIVING = q{
@@ -15,10 +16,11 @@ my $RECEIVING = q{
     $$;
 };
 
-# new(SHOP): defines the streams. Those from 7 up go to the depot.
+# new(SHOP [, PAUSE]): defines the streams. Those from 7 up go to the depot. A sender rests PAUSE seconds each time.
 sub new
 {
-    my ($class, $shop) = @_;
+    my ($class, $shop, $pause) = @_;
+    $pause //= 0;
     my $far = $shop->name . '_far';
     my $activation = "procedure => 'arrive', max_readers => 2, max_attempts => 0";
     $shop->depot->sql("$RECEIVING SELECT broker.create_service('$far', broker.create_queue('far', $activation))");
@@ -31,8 +33,7 @@ sub new
         CREATE TABLE streams AS
         SELECT id, 0 AS sent, service, CASE WHEN id > 2 THEN broker.begin_dialog('source', service) END AS handle
         FROM unnest('{pushed, pulled, pushed, pushed, pulled, pulled, $far, $far}'::text[]) WITH ORDINALITY s (service, id);
-        } . q{
-        CREATE PROCEDURE produce(rounds int DEFAULT 2147483647) LANGUAGE plpgsql AS $$
+        CREATE PROCEDURE produce(rounds int DEFAULT 2147483647, pause float8 DEFAULT $pause) } . q{LANGUAGE plpgsql AS $$
         DECLARE
             s streams;
             body text;
@@ -47,9 +48,10 @@ sub new
                     PERFORM broker.send(s.handle, body), broker.begin_conversation_timer(s.handle, '1 day');
                 END IF;
                 COMMIT;
+                PERFORM pg_sleep(pause);
             END LOOP;
         END $$;
-        CREATE PROCEDURE consume(wait interval DEFAULT '-1') LANGUAGE plpgsql AS $$
+        CREATE PROCEDURE consume(wait interval DEFAULT '1 s') LANGUAGE plpgsql AS $$
         DECLARE
             m broker.message;
         BEGIN
@@ -85,10 +87,12 @@ sub adds_up
     my ($self, $what) = @_;
     my $shop = $self->{shop};
     local $Test::Builder::Level = $Test::Builder::Level + 1;
+    keep_caches($shop->node, $shop->depot->node);
     $shop->sql('CALL consume(NULL)');
     $shop->await_confirmation;
     $shop->await('SELECT count(*) FROM pushed', 0);
     $shop->depot->await('SELECT count(*) FROM far', 0);
+    discard_caches($shop->node, $shop->depot->node);
     my $arrived = 'SELECT stream, count(*), bool_and(n = place)
                    FROM (SELECT *, row_number() OVER (PARTITION BY stream ORDER BY id) AS place FROM arrived) a
                    GROUP BY 1 ORDER BY 1';
