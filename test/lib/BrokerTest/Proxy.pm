@@ -15,6 +15,7 @@ use Time::HiRes qw(time);
 
 my @KINDS = qw(hello push restart fetch);
 my $REQUEST = qr/sb_exchange\(\$1\)\0.{6}B.{4}\0\0\0\x01\0\x01\0\x01.{4}\x01(.)/s;
+my $END_OF_REQUEST = qr/S\0\0\0\x04(?:X\0\0\0\x04)?\z/;
 my $END_OF_ANSWER = qr/Z\0\0\0\x05I\z/;
 my $NO_BATCH = qr/D.{4}\0\x01.{4}\x01\x04.{81}\0{16}/s;
 
@@ -146,6 +147,9 @@ sub _release
     return unless $caught;
     $caught->{held} = 0;
     undef $caught unless $caught->{orphaned};
+
+    # A long request may have lost its client half way, and the server would wait for the rest for ever.
+    _close($caught) if $caught && _content($caught) !~ $END_OF_REQUEST;
     return;
 }
 
