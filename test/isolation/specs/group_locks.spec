@@ -126,6 +126,10 @@ permutation a_end b_send a_commit b_take
 permutation a_end b_send a_rollback b_take
 permutation a_move b_send a_commit b_take b_group
 
+# So does whoever gets the lock that it waited for, because another member keeps the group.
+permutation b_join a_end b_send a_commit b_take
+permutation b_join a_move b_end a_commit b_take b_group
+
 # A serializable sender is not failed by what happened to either side since its snapshot.
 permutation b_serial a_send a_take a_commit b_send b_reply b_commit b_take
 
