@@ -20,6 +20,15 @@ is(sql("SELECT pg_relation_size('broker.sb_group') + pg_relation_size('broker.sb
 like($user->error("SELECT broker.send($undone, 'm')"), qr/42704/, 'an endpoint that was beyond their end is unknown');
 is($user->error($begin), '', 'and a group can be made again');
 
+# The rewrite drops an undone endpoint, so the second dialog's moves to where the first was last seen.
+sql("BEGIN; SELECT broker.begin_dialog('near', 'far'); ROLLBACK");
+my @moved = map { sql("SELECT quote_literal(broker.begin_dialog('near', 'far'))") } 1 .. 2;
+my ($first_place, $second_place) = map { "SELECT ctid FROM broker.sb_endpoint WHERE handle = $_" } @moved;
+my $last_seen = sql($first_place);
+is(sql("VACUUM FULL broker.sb_endpoint; $second_place"), $last_seen, "an endpoint takes another's place");
+is($user->error("SELECT broker.send($moved[0], 'm')"), '', 'and a backend that has seen neither finds the right one');
+sql(take());
+
 # More lanes than a sweep completes at once. In the tiny pass most of them get no hint.
 sql("SELECT broker.send(broker.begin_dialog('near', 'far'), 'm') FROM generate_series(1, 70);
      SELECT broker.begin_conversation_timer(conversation_handle, '1 ms') FROM (SELECT * FROM far LIMIT 50) AS some_lanes");
@@ -94,8 +103,13 @@ block($user, take("'far', NULL, max_groups => NULL") . ' WHERE EXISTS (SELECT FR
 is($other->query(take("'far', conversation => $far") . '; COMMIT'), 'first', 'a reader is overtaken');
 is($user->result, 'post', 'and leaves a group whose last reader its snapshot does not see');
 
-# One scan serves inboxes that come in order. Each has had $used messages, whose rows an old snapshot keeps.
+# At the fifth lane the reader reserves the next three too.
 sql(take());
+sql("SELECT broker.send(broker.begin_dialog('near', 'far'), n) FROM generate_series(1, 10) AS n");
+is($user->query(take("'far', 5, max_groups => 5")), '1 2 3 4 5', 'a reader of many lanes stops short');
+is(sql(take()), '6 7 8 9 10', 'and those that it had reserved keep their turn');
+
+# One scan serves inboxes that come in order. Each has had $used messages, whose rows an old snapshot keeps.
 for my $used (0, 3, 20)
 {
     $other->query('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
