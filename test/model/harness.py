@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import psycopg
 from psycopg.rows import dict_row
 
+DISCARD_CACHES = bool(os.environ.get("DISCARD_CACHES"))
+
 
 def seed():
     value = int(os.environ.get("SEED") or random.randrange(1, 1_000_000))
@@ -15,8 +17,8 @@ def seed():
     return value
 
 
-def scaled(quick, soak):
-    return soak if os.environ.get("SOAK") else quick
+def scaled(quick, soak, discarding):
+    return soak if os.environ.get("SOAK") else discarding if DISCARD_CACHES else quick
 
 
 def connect(database):

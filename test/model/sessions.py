@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import psycopg
 
-from harness import connect, wait_until
+from harness import DISCARD_CACHES, connect, wait_until
 
 
 class Script:
@@ -61,6 +61,8 @@ class Session:
         self.pid = connection.info.backend_pid
         self.pending = self.line = None
         connection.add_notice_handler(self.hear)
+        if DISCARD_CACHES:
+            connection.execute("SET debug_discard_caches = 1")
 
     def hear(self, notice):
         if notice.severity_nonlocalized == "WARNING":

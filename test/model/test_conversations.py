@@ -356,7 +356,7 @@ class Steps(RuleBasedStateMachine):
 
 def main():
     settings = hypothesis.settings(
-        max_examples=int(os.environ.get("EXAMPLES") or scaled(120, 5000)),
+        max_examples=int(os.environ.get("EXAMPLES") or scaled(120, 5000, 50)),
         stateful_step_count=80,
         database=None,
         deadline=None,

@@ -173,7 +173,7 @@ ok( wait_until(
     'a waiting reader holds no snapshot and no lock on a table');
 
 ok(wait_no_workers($node), 'idle workers leave');
-ok(wait_for($node, "SELECT n_tup_ins > 500 FROM pg_stat_user_tables WHERE relname = 'handled'"),
+ok(wait_for($node, "SELECT n_tup_ins >= (SELECT count(*) FROM handled) FROM pg_stat_user_tables WHERE relname = 'handled'"),
     'and have reported their statistics');
 $client->quit;
 done_testing();

@@ -79,7 +79,7 @@ sub start_pgbouncer
         pool_mode = transaction
         server_reset_query = DISCARD ALL
         server_reset_query_always = 1
-        ignore_startup_parameters = extra_float_digits
+        ignore_startup_parameters = extra_float_digits, options
         logfile = $PostgreSQL::Test::Utils::log_path/clients_pgbouncer.log
         END
     local $ENV{PATH} = "$ENV{PATH}:/usr/sbin";

@@ -125,7 +125,7 @@ subtest 'a failed batch counts against none of its messages' => sub {
 };
 
 subtest 'a batch of more conversations than failures can be remembered for' => sub {
-    plan skip_all => 'with discarded caches it takes over an hour' if $ENV{DISCARD_CACHES};
+    keep_caches($node);
     failing_queue('wide', 'per_batch', "on_poison => 'dead_letter', max_attempts => 1, batch_size => 100000");
     $client->query(
         q{CREATE PROCEDURE all_or_none(ms broker.message[]) LANGUAGE sql
@@ -136,6 +136,7 @@ subtest 'a batch of more conversations than failures can be remembered for' => s
     activate('wide');
     like(letters_of($client, 'wide'), qr/^bad\|1\|invalid input syntax/, 'the one at fault is found');
     ok(await($client, 'SELECT NOT EXISTS (SELECT FROM wide)'), 'and the others are handled');
+    discard_caches($node);
 };
 
 for my $case ([ never => 'max_attempts => 0' ], [ deadlocks => 'max_attempts => 1', '40P01' ],

@@ -58,7 +58,7 @@ is_deeply(\%runs, { map { ("begin,$_,writer $_,end" => $rows) } keys @writers },
 is($client->query('SELECT count(*) FROM broker.sb_alarm'), 1, 'each timer replaced the one before');
 
 my $log = log_since($node);
-write_rows("WHILE to_regproc('report') IS NOT NULL LOOP");
+write_rows("WHILE to_regproc('report') IS NOT NULL LOOP PERFORM pg_sleep(" . scaled(0, 0, 1) . ');');
 await($client, 'SELECT EXISTS (SELECT FROM changes)');
 $client->query("SELECT broker.begin_conversation_timer('$handle', '10 ms')");
 is(join('', map { ($_->outcome)[1] } @writers), '', 'no writer fails while the timer takes everything down');
