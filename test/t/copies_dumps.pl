@@ -4,11 +4,15 @@ use strict;
 use warnings FATAL => 'all';
 use BrokerTest;
 use BrokerTest::Activation;
+use BrokerTest::Poison;
 use BrokerTest::Shop;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $source = start_node('source');
+
+# So that the target does not catch up with the source's transaction ids.
+$source->safe_psql('postgres', 'DO $$ BEGIN FOR i IN 1..20000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$');
 my $shop = open_shop($source, 'shop', start_node('depot'));
 my $target = start_node('target', 'max_worker_processes = 16');
 $target->safe_psql('postgres', 'DROP EXTENSION service_broker; DROP SCHEMA broker');
@@ -88,6 +92,12 @@ wait_no_workers($target);
 unlike(slurp_file($target->logfile), qr/ERROR: (?!.*too early)/, 'no worker fails');
 $copies{$_}->has_everything($_) for sort keys %copies;
 
+cmp_ok(
+    $target->safe_psql('postgres', 'SELECT pg_current_xact_id()'), '<',
+    $shop->sql('SELECT min(xmin::text::bigint) FROM broker.sb_message'), "the messages come from the target's future");
+isnt($copies{'a parallel restore'}->sql("SELECT ${_}::oid"), $shop->sql("SELECT ${_}::oid"), "and $_ has another id there")
+  for "'inbox'::regclass", "'shop_clerk'::regrole";
+
 my $heir = delete $copies{'a copy of a copy'};
 {
     my $session = $heir->open_session;
@@ -140,6 +150,28 @@ $clone->goes_its_own_way('a clone');
     like($heir->error('TABLE inbox; SELECT broker.enable()'), qr/^[^\n]*NOTICE: .* not a paused copy/, 'and warns no more');
     like($heir->error('SELECT broker.enable(true)'), qr/55000: cannot give a running broker/, 'it keeps its identity');
 }
+
+subtest 'a pause, a shared group and retained messages' => sub {
+    create_database_with_fixtures($source, 'rest');
+    add_queue($source, 'inbox', "max_attempts => 1, max_backoff => '1 day', retention => true", 'rest');
+    my $original = session($source, 'rest');
+    my ($failing, $first, $second) = map { scalar converse($original, 'inbox', $_) } 'bad,behind', 'read,a', 'b';
+    park($original, 'inbox', "SELECT '$failing'::uuid");
+    $original->query("SELECT broker.move_conversation(h, md5('group')::uuid) FROM unnest('{$first, $second}'::uuid[]) h;
+                      SELECT broker.receive('inbox', conversation => '$first')");
+    quietly('pg_dump', '--format=custom', '--file', "$files/rest", $source->connstr('rest'));
+    my $copy = restore('rest', 'rest', '--jobs=4')->open_session;
+    $copy->query('SELECT broker.enable()');
+
+    my $sides = 'SELECT * FROM broker.conversation_endpoints ORDER BY conversation_handle';
+    is($copy->query($sides), $original->query($sides), 'each side has its group, attempts and next attempt');
+    is( $copy->query("SELECT string_agg(message_body || ':' || status, ' ' ORDER BY message_body) FROM inbox"),
+        'a:ready b:ready bad:backing_off behind:backing_off read:received', 'and each message its status');
+    my $receive = "SELECT string_agg(message_body, ' ' ORDER BY message_body) FROM broker.receive('inbox', top => NULL)";
+    is($copy->query($receive), 'a b', 'the group is received as one');
+    is($copy->query($receive), '', 'and the pause holds');
+    $_->quit for $original, $copy;
+};
 
 my $empty = restore('empty', 'schema.sql', '--quiet');
 like($empty->error('TABLE inbox'), qr/42809.*create_queue/s, 'a schema-only dump has views but no queues');
