@@ -2,6 +2,7 @@
 
 The functions come from the catalog. A call that works is found for each, and then one argument at a time is
 replaced. Any result will do, and any error that has a proper SQLSTATE, but no crash and no internal error.
+The call that works is also made in a read-only transaction, where it must be refused or write nothing.
 """
 
 from collections import Counter
@@ -224,6 +225,11 @@ def depends_on_encoding(value):
     return "\\x" in value
 
 
+def call_of(function, arguments):
+    given = (f"{key} => {value}" if isinstance(key, str) else value for key, value in arguments.items())
+    return f"broker.{function['name']}({', '.join(given)})"
+
+
 class Caller:
     def __init__(self, connection, is_wanted):
         self.connection = connection
@@ -241,10 +247,7 @@ class Caller:
         return sqlstate
 
     def call(self, function, arguments):
-        given = ", ".join(
-            f"{key} => {value}" if isinstance(key, str) else value for key, value in arguments.items()
-        )
-        call = f"broker.{function['name']}({given})"
+        call = call_of(function, arguments)
         if function["is_procedure"]:
             # Outside a transaction block, as a procedure may commit.
             sqlstate = self.sqlstate(f"CALL {call}")
@@ -257,6 +260,18 @@ class Caller:
         self.outcomes[sqlstate] += 1
         return sqlstate
 
+    def call_read_only(self, function, arguments):
+        """The broker writes its tables without the executor, which would refuse for it."""
+        call = f"{'CALL' if function['is_procedure'] else 'SELECT'} {call_of(function, arguments)}"
+        self.sqlstate("BEGIN READ ONLY")
+        sqlstate = self.sqlstate(call)
+        if sqlstate == "00000":
+            if self.connection.execute("SELECT pg_current_xact_id_if_assigned() AS id").fetchone()["id"]:
+                self.faults.append(f"{call} writes in a read-only transaction")
+        elif sqlstate != "25006":
+            self.faults.append(f"{call} raises {sqlstate} in a read-only transaction")
+        self.sqlstate("ROLLBACK")
+
     def working_call(self, function, parameters):
         required = parameters[: function["required"]]
         choices = [USUAL.get(type_name) or odd_values(type_name)[1:2] for _, type_name in required]
@@ -266,6 +281,7 @@ class Caller:
             }
             arguments |= NEEDED.get(function["name"], {})
             if self.call(function, arguments) == "00000":
+                self.call_read_only(function, arguments)
                 return arguments
         # Some internal functions are for triggers, or take what only the broker makes.
         if not function["name"].startswith("sb_"):

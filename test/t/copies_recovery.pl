@@ -73,6 +73,10 @@ subtest 'a standby' => sub {
     like($early->error("SELECT broker.$_"), qr/25006: .* read-only.*Connect to the primary/s, "it refuses $_")
       for "receive('inbox')", "send('$shop->{outbound}')", "post('orders')", "create_queue('other')", 'enable()';
     is($early->query('SELECT count(*) FROM broker.activated_tasks'), 0, 'its status can be read');
+    is( $early->error(
+            q{SELECT format('SELECT count(v::text) FROM %s v', oid::regclass) FROM pg_class
+              WHERE relnamespace = 'broker'::regnamespace AND relkind = 'v' AND relname !~ '^sb_' \gexec}),
+        '', 'and so can every other view');
     $shops{promoted}->sql("SELECT broker.create_service('late', broker.create_queue('late')), broker.post('late', 'x'::text)");
     $primary->wait_for_catchup($node);
     is($early->query('SELECT message_body FROM late'), 'x', 'a session sees a queue that is made later');
