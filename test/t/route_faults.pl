@@ -50,12 +50,15 @@ sub delivers_once
     return is($to->take(2), "first\nsecond", $name);
 }
 
+# Were the proxy to drop the request, the checks that follow would pass too.
+sub release_late { return $to_west->release || die 'no request ran late' }
+
 sub runs_late
 {
     my ($from) = @_;
     $to_west->cut;
     $from->await_confirmation;
-    return $to_west->release;
+    return release_late();
 }
 
 sub crash_before_settling
@@ -134,7 +137,7 @@ $east->end($east->begin('west', 'another'));
 $west->take(2);
 $west->end_all;
 leaves_nothing('... and forgotten');
-$to_west->release;
+release_late();
 is($west->sql('SELECT count(*) FROM inbox'), 0, '... and its late first copy does not begin it anew');
 
 # Random faults. Each side begins conversations, the other echoes every message, and either may end them.

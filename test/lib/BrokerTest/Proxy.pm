@@ -66,11 +66,13 @@ sub await_catch
 }
 
 # release(): lets what was caught go on. For a request whose client is gone, waits until it has been answered.
+# Returns whether there was such a request, and it was whole.
 sub release
 {
     my ($self) = @_;
-    $self->_order('release');
-    return wait_until('the late answer', sub { $self->_order('state') ne 'late' });
+    my $runs_late = $self->_order('release');
+    wait_until('the late answer', sub { $self->_order('state') ne 'late' });
+    return $runs_late;
 }
 
 # forge(BYTES): releases a caught answer with this in place of its packet.
@@ -170,7 +172,7 @@ my %ORDERS = (
     trap => sub { @trap = @_; '' },
     armed => sub { scalar @trap },
     state => sub { !$caught ? 'clear' : $caught->{held} ? 'caught' : 'late' },
-    release => sub { _release(); '' },
+    release => sub { _release(); $caught ? 1 : 0 },
     packet => sub { unpack 'H*', (_dissect())[1] },
     forge => sub { _release_with_packet(pack 'H*', $_[0] // '') },
     flood => sub { _release_with_packet(('x' x 2**20) x $_[0]) });
