@@ -6,6 +6,9 @@
  * served in index order, round and round, and none starves. A reader that finds nothing goes all the way
  * round.
  *
+ * A lane that the position passes has had its turn. So a reader that only looks moves it no further than to
+ * the lane that it finds, and one that wants a group's members, and ignores the rest, goes on alone.
+ *
  * New endpoints lie beyond all older ones. If the sweep served each of them, it would never get round while
  * dialogs begin as fast as they are read. So it hurries past those that were made during its cycle.
  */
@@ -106,9 +109,13 @@ bool sweep(HintWalk &walk, Band band, Sweep start, LaneVisitor visit)
         /* What was read in one cycle does not count towards the next. */
         const Sweep from = here;
         for (const FoundLane &next : lanes.found()) {
-            if (!walk.advance_sweep(band, here, next.lane))
+            if (!walk.takes() && !visit(visit_of(walk, band, from, next)))
+                return false;
+            if (walk.purpose() == HintWalk::Purpose::FindMembers)
+                here.passed = next.lane;
+            else if (!walk.advance_sweep(band, here, next.lane))
                 return true;
-            if (!visit(visit_of(walk, band, from, next)))
+            if (walk.takes() && !visit(visit_of(walk, band, from, next)))
                 return false;
             if (here.cycle != from.cycle || (wrapped && here.passed >= start.passed))
                 break;
@@ -156,7 +163,7 @@ void search_members(Taker &taker, const Uuid &group)
     for (int64 allowance = few_lanes; !visit_members(taker, group, allowance); allowance *= 4) {
         if (group_is_held_by_another(taker.queue(), group))
             return;
-        HintWalk walk(taker.queue());
+        HintWalk walk(taker.queue(), HintWalk::Purpose::FindMembers);
         int64 left = allowance;
         const bool saw_all = for_each_ready_lane(walk, [&](const Visit &visit) {
             taker.visit_member(visit, group);

@@ -40,7 +40,8 @@ void end_backoff(const Taking &taking, Ordinal culprit)
 Taker::Taker(const Queue &queue, const ReceiveRequest &request, Intent intent, Snapshot snapshot,
              MessageSink sink)
     : queue_(queue), request_(request), intent_(intent), snapshot_(snapshot), sink_(sink),
-      walk_(queue.id, intent != Intent::Look), run_(queue.id)
+      walk_(queue.id, intent == Intent::Look ? HintWalk::Purpose::Look : HintWalk::Purpose::Take),
+      run_(queue.id)
 {
 }
 

@@ -59,9 +59,9 @@ std::optional<HintWalk::Stop> HintWalk::next()
         else
             skip_band();
     }
-    if (takes_ && stop && stop->visit)
+    if (takes() && stop && stop->visit)
         reserved = {queue_, stop->band, place_};
-    else if (takes_)
+    else if (takes())
         leave_stretch();
     unlock();
     return stop;
@@ -70,7 +70,7 @@ std::optional<HintWalk::Stop> HintWalk::next()
 void HintWalk::skip_band()
 {
     band_++;
-    place_ = {.gives_way = takes_};
+    place_ = {.gives_way = takes()};
 }
 
 Visit HintWalk::visit(Band band, Lane lane)

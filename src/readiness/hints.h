@@ -11,13 +11,21 @@ namespace broker {
 /* One look at a queue: over its bands from the most urgent down, or at lanes that the reader names. */
 class HintWalk {
 public:
-    /* A reader that `takes` from the lanes that next() gives it keeps out of the way of others who do. */
-    explicit HintWalk(QueueId queue, bool takes = false)
-        : queue_(queue), takes_(takes), place_{.gives_way = takes}
+    /* A reader that takes from the lanes that next() gives it keeps out of the way of others who do. */
+    enum class Purpose : uint8_t {
+        Take,
+        Look,
+        FindMembers
+    };
+
+    explicit HintWalk(QueueId queue, Purpose purpose = Purpose::Look)
+        : queue_(queue), purpose_(purpose), place_{.gives_way = takes()}
     {
     }
 
     [[nodiscard]] QueueId queue() const { return queue_; }
+    [[nodiscard]] Purpose purpose() const { return purpose_; }
+    [[nodiscard]] bool takes() const { return purpose_ == Purpose::Take; }
 
     struct Stop {
         Band band;
@@ -48,7 +56,7 @@ public:
 
 private:
     QueueId queue_;
-    bool takes_;
+    Purpose purpose_;
     int band_ = 0;
     Place place_;
     std::optional<uint64> wakes_at_start_;

@@ -96,4 +96,19 @@ my @served = sql("SELECT $request \\gset\n$one;" x 300) =~ /(\w+)/g;
 is(join(' ', sort grep { $_ ne 'request' } @served), 'keyed old unkeyed', 'new dialogs starve no other lane of a sweep');
 is(@served + split(' ', sql(take())), 402, 'and none of them is lost');
 
+sql('SELECT broker.send_batch(handle, ARRAY[n, n]) FROM dialogs');
+$node->restart;
+reconnect();
+is( join(' ', sql("CALL broker.wait('far'); $one;" x 100) =~ /(\d+)/g),
+    join(' ', 1 .. 100), 'a wait before each receive costs no conversation its turn');
+sql(take());
+
+# The members of a large group are also looked for among the queue's ready lanes.
+my (undef, $member) = dialog('member');
+sql("SELECT broker.begin_dialog('far', 'near', related_conversation => $member) FROM generate_series(1, 70);
+     SELECT broker.send(broker.begin_dialog('near', 'far'), n) FROM generate_series(1, 100) AS n");
+$node->restart;
+reconnect();
+is(sql(join ';', (take("'far', 2")) x 3), "member\n1\n2", 'nor does the search for the rest of a group');
+
 done_testing();
