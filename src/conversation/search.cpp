@@ -26,8 +26,8 @@ namespace {
 /* A band with no more lanes than this is completed at once, so that it is served oldest first. */
 constexpr int few_lanes = 64;
 
-/* How many lanes one look hurries past. */
-constexpr size_t longest_hurry = 1024;
+/* A look hurries past a few lanes for each group that it may take, counting no more groups than this. */
+constexpr int64 most_hurrying_groups = 16;
 
 bool complete_small_band(HintWalk &walk, Band band, Sweep start)
 {
@@ -45,14 +45,14 @@ bool complete_small_band(HintWalk &walk, Band band, Sweep start)
 }
 
 /* Their turn comes with their hints, or in the next cycle. False if the band has become complete. */
-bool pass_young_lanes(HintWalk &walk, Band band, Sweep &here)
+bool pass_young_lanes(HintWalk &walk, Band band, Sweep &here, int64 groups)
 {
     if (here.first_young == beyond_all_lanes)
         if (const std::optional<int64> next = peek_number())
             here.first_young = lane_of(EndpointId{*next}, LaneKind::Timers);
 
     NextLanes lanes;
-    for (size_t passed = 0; passed < longest_hurry;) {
+    for (int64 left = few_lanes * std::min(groups, most_hurrying_groups); left > 0;) {
         if (here.passed < here.first_young || is_post_lane(here.passed))
             break;
         lanes.find(walk.queue(), band, here.passed, few_lanes);
@@ -63,7 +63,7 @@ bool pass_young_lanes(HintWalk &walk, Band band, Sweep &here)
         walk.adopt(band, here, young);
         if (!walk.advance_sweep(band, here, young.back().lane))
             return false;
-        passed += young.size();
+        left -= std::ssize(young);
     }
     return true;
 }
@@ -84,11 +84,11 @@ using LaneVisitor = Callback<bool(const Visit &)>;
  * False if the visitor has had enough. Otherwise the walk moves to the next band, unless this one has become
  * complete: then its hints lead to the lanes that were not visited.
  */
-bool sweep(HintWalk &walk, Band band, Sweep start, LaneVisitor visit)
+bool sweep(HintWalk &walk, Band band, Sweep start, int64 groups, LaneVisitor visit)
 {
     if (start.passed == Lane::None && complete_small_band(walk, band, start))
         return true;
-    if (!pass_young_lanes(walk, band, start))
+    if (!pass_young_lanes(walk, band, start, groups))
         return true;
 
     NextLanes lanes;
@@ -125,11 +125,11 @@ bool sweep(HintWalk &walk, Band band, Sweep start, LaneVisitor visit)
     return true;
 }
 
-/* Returns whether it got through all of them. */
-bool for_each_ready_lane(HintWalk &walk, LaneVisitor visit)
+/* Returns whether it got through all of them. The visitor takes from at most so many `groups`. */
+bool for_each_ready_lane(HintWalk &walk, int64 groups, LaneVisitor visit)
 {
     while (const std::optional<HintWalk::Stop> stop = walk.next())
-        if (!(stop->visit ? visit(*stop->visit) : sweep(walk, stop->band, stop->sweep, visit)))
+        if (!(stop->visit ? visit(*stop->visit) : sweep(walk, stop->band, stop->sweep, groups, visit)))
             return false;
     return true;
 }
@@ -165,7 +165,7 @@ void search_members(Taker &taker, const Uuid &group)
             return;
         HintWalk walk(taker.queue(), HintWalk::Purpose::FindMembers);
         int64 left = allowance;
-        const bool saw_all = for_each_ready_lane(walk, [&](const Visit &visit) {
+        const bool saw_all = for_each_ready_lane(walk, 1, [&](const Visit &visit) {
             taker.visit_member(visit, group);
             return --left > 0 && !taker.is_full();
         });
@@ -178,7 +178,7 @@ void search_members(Taker &taker, const Uuid &group)
 
 void search_queue(Taker &taker)
 {
-    for_each_ready_lane(taker.walk(), [&](const Visit &visit) {
+    for_each_ready_lane(taker.walk(), taker.most_groups(), [&](const Visit &visit) {
         if (const std::optional<Uuid> group = taker.visit(visit))
             search_members(taker, *group);
         return !taker.is_done();

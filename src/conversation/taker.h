@@ -48,6 +48,7 @@ public:
     /* Whether it has all the messages that it wants; and whether it wants no further group either. */
     [[nodiscard]] bool is_full() const;
     [[nodiscard]] bool is_done() const;
+    [[nodiscard]] int64 most_groups() const { return std::min(request_.top, request_.max_groups); }
     [[nodiscard]] const Outcome &outcome() const { return outcome_; }
     [[nodiscard]] QueueId queue() const { return queue_.id; }
     HintWalk &walk() { return walk_; }
