@@ -9,7 +9,8 @@ from harness import wait_until
 from model import FIRST_SUBSCRIBERS, PRIORITIES, QUEUE_OF, Broker, Id, Message, Side
 from transactions import Database, Refused, Transaction
 
-QUEUES = ("front", "back")
+MAX_ATTEMPTS = {"front": 0, "back": 1_000_000}
+QUEUES = tuple(MAX_ATTEMPTS)
 CONTRACTS = ("DEFAULT", "bulk", "urgent")
 TABLES = "broker.sb_group, broker.sb_endpoint, broker.sb_message, broker.sb_key_claim, broker.sb_dedup_key"
 
@@ -56,8 +57,11 @@ class Driver:
 
         sessions.reset()
         sessions.query(f"DROP VIEW IF EXISTS {', '.join(QUEUES)}")
-        sessions.run("SELECT broker.create_queue('front', max_attempts => 0)")
-        sessions.run("SELECT broker.create_queue('back', max_attempts => 1000000, retention => true)")
+        for queue, attempts in MAX_ATTEMPTS.items():
+            options = (
+                f"max_attempts => {attempts}, on_poison => 'dead_letter', retention => {queue == 'back'}"
+            )
+            sessions.run(f"SELECT broker.create_queue('{queue}', {options})")
         for service, queue in QUEUE_OF.items():
             sessions.run(f"SELECT broker.create_service('{service}', '{queue}', '{{{','.join(CONTRACTS)}}}')")
         for service in FIRST_SUBSCRIBERS:
@@ -125,6 +129,14 @@ class Driver:
         txn.begin_statement(None)
         yield txn
         txn.end(commit=False)
+
+    @contextmanager
+    def meanwhile(self):
+        """A transaction of the observer or of a worker, which the sessions never find open."""
+        txn = Transaction(self.database)
+        txn.begin_statement(None)
+        yield txn
+        self.finish(txn, commit=True)
 
     def bind(self, unknown, value, known=None):
         if unknown.value is None:

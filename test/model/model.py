@@ -1,7 +1,7 @@
 """What the manual says that sending and ending do. receiving.py has what a reader may be handed.
 
-Writers act on the newest committed state, whatever their isolation level. The passing of time is left out:
-no timer, lifetime or delay falls due, and no message is rolled back often enough to be parked.
+Writers act on the newest committed state, whatever their isolation level. Timers, lifetimes and poison
+policies take effect only where background.py says so.
 """
 
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from transactions import Refused
 QUEUE_OF = {"shop": "front", "stock": "back", "billing": "back"}
 FIRST_SUBSCRIBERS = ("shop", "stock")
 DEFAULT_PRIORITY = 5
+EXPIRED, PURGED = -8489, -8462
 # (contract, remote service): level
 PRIORITIES = {("bulk", None): 2, ("urgent", None): 8, ("urgent", "shop"): 10}
 
@@ -40,6 +41,7 @@ class Side:
     far: Id | None = None
     received: int = 0
     has_timer: bool = False
+    expired: bool = False
 
     @property
     def priority(self):
@@ -57,6 +59,12 @@ class Message:
     group: Group | None = None  # of a post
     key: str | None = None
     delayed: bool = False
+    requeued_as: int | None = None  # the sequence number that it had
+
+    @property
+    def rank(self):
+        """Its place in its conversation."""
+        return self.kind != "timer", self.kind != "error", self.requeued_as is None, self.number
 
 
 class Broker:
@@ -110,12 +118,12 @@ class Broker:
         return side
 
     def require_far_side(self, txn, side):
-        if side.far and not txn.get(side.far):
+        if side.expired or (side.far and not txn.get(side.far)):
             raise Refused("55000")
 
     def send(self, txn, handle, bodies):
         side = self.lock_side(txn, handle)
-        if bodies:
+        if bodies or side.expired:
             self.require_far_side(txn, side)
         if bodies and not side.far:
             group = self.join(txn, side.far_service, Id())
@@ -147,14 +155,46 @@ class Broker:
             self.require_far_side(txn, side)
         txn.writes[handle] = replace(side, has_timer=running)
 
+    def fire_timer(self, txn, handle):
+        side = self.side(txn, handle)
+        txn.writes[handle] = replace(side, has_timer=False)
+        self.store(txn, side.service, None, to=handle, kind="timer")
+
+    def expire(self, txn, conversation):
+        for side in txn.latest(Side):
+            if side.conversation is conversation:
+                txn.writes[side.handle] = replace(side, expired=True)
+                self.store(txn, side.service, EXPIRED, to=side.handle, kind="error")
+
+    def waiting(self, txn, handle):
+        return sorted((m for m in txn.latest(Message) if m.to is handle), key=lambda m: m.rank)
+
     def end(self, txn, handle, error_code=None, cleanup=False):
         side = self.lock_side(txn, handle)
         txn.writes[handle] = None
-        txn.writes |= {message.number: None for message in txn.latest(Message) if message.to is handle}
-        if side.far and not cleanup:
+        txn.writes |= {message.number: None for message in self.waiting(txn, handle)}
+        # A far side that has expired has had its last message.
+        if side.far and not cleanup and not (side.expired and txn.get(side.far)):
             self.store(
                 txn, side.far_service, error_code, to=side.far, kind="error" if error_code else "end_dialog"
             )
+
+    def end_all(self, txn, service):
+        sides = [side for side in txn.latest(Side) if side.service == service and not txn.holder(side.group)]
+        for side in sides:
+            self.end(txn, side.handle)
+        return len(sides)
+
+    def purge(self, txn, queue):
+        for side in txn.latest(Side):
+            waiting = self.waiting(txn, side.handle)
+            if waiting and side.group.queue == queue and not txn.holder(side.group):
+                is_told = txn.get(side.far) or any(message.kind == "message" for message in waiting)
+                self.end(txn, side.handle, PURGED, cleanup=not is_told)
+        for post in txn.latest(Message):
+            if post.group and post.group.queue == queue and (post.delayed or not txn.holder(post.group)):
+                txn.writes[post.number] = None
+                txn.locks |= set() if post.delayed else {post.group}
 
     def post(self, txn, service, body, key=None, delayed=False, dedup_key=None):
         if dedup_key is not None:
@@ -187,4 +227,6 @@ class Broker:
         return [m for m in txn.latest(Message) if m.to and not txn.get(m.to) and m.kind != "end_dialog"]
 
     def state(self, txn, side):
-        return "SO" if not side.far else "CO" if txn.get(side.far) else "DI"
+        if side.far and not txn.get(side.far):
+            return "DI"
+        return "ER" if side.expired else "CO" if side.far else "SO"

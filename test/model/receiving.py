@@ -29,8 +29,10 @@ class Lane:
     def pop(self):
         """Removes the first message, and returns it with the row that shows it."""
         message, side, sequence = self.messages.pop(0), self.side, None
-        if side and message.kind == "error":
+        if message.kind in ("error", "timer"):
             sequence = -1
+        elif message.requeued_as is not None:
+            sequence = message.requeued_as
         elif side:
             sequence, self.side = side.received, replace(side, received=side.received + 1)
         return message, {
@@ -52,7 +54,7 @@ def lanes_in(records, queue):
         if isinstance(message, Message) and QUEUE_OF[message.service] == queue:
             by_owner.setdefault((message.to, message.group, message.delayed), []).append(message)
     for (handle, group, _), messages in by_owner.items():
-        messages.sort(key=lambda message: (message.kind != "error", message.number))
+        messages.sort(key=lambda message: message.rank)
         if side := records.get(handle):
             yield Lane(side, side.group, messages)
         elif not handle:
