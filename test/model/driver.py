@@ -112,7 +112,7 @@ class Driver:
             else:
                 self.finish(txn, commit=False)
         else:
-            if session not in self.transactions:
+            if session not in self.transactions or txn.has_doubtful_lock:
                 self.finish(txn, commit=True)
             else:
                 self.learn(txn, session.connection)

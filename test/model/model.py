@@ -88,6 +88,8 @@ class Broker:
                 txn.locks.add(group)
             if (side := self.side(txn, handle)).group == group:
                 return side
+            # The side has left the group that was waited for, which the broker may or may not have locked.
+            txn.has_doubtful_lock |= group in txn.locks
 
     def join(self, txn, service, group_id):
         group = Group(QUEUE_OF[service], group_id)

@@ -29,6 +29,7 @@ class Transaction:
         self.snapshot = None
         self.writes = {}  # None deletes
         self.locks = set()
+        self.has_doubtful_lock = False  # then it must end before another can meet that
         self.savepoints = []
         self.wait_for = None
         database.open.append(self)
