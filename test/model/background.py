@@ -16,6 +16,9 @@ from harness import wait_until
 from model import Side
 from steps import Steps, call, contracts, keys, literal, pick, queues, seen, services, shapes
 
+# Those that the sessions set are a day or more away.
+NEAR_ALARMS = "broker.sb_alarm WHERE due < now() + '1 hour'"
+
 
 def seldom(step):
     """For one that ends much of what the sessions have to work on."""
@@ -31,9 +34,6 @@ def seldom(step):
 class AllSteps(Steps):
     upheavals = 0
 
-    def await_none(self, rows):
-        wait_until(f"there are no {rows}", lambda: not self.sessions.query(f"SELECT 1 FROM {rows}"))
-
     def free_side(self, pick, is_fit):
         with self.driver.observing() as txn:
             sides = [side for side in txn.latest(Side) if not txn.holder(side.group) and is_fit(txn, side)]
@@ -48,7 +48,7 @@ class AllSteps(Steps):
             self.sessions.run(f"SELECT broker.begin_conversation_timer({handle}, '1 microsecond')")
             self.broker.set_timer(txn, side.handle, True)
         with self.driver.meanwhile() as txn:
-            self.await_none(
+            self.sessions.await_none(
                 f"broker.conversation_endpoints WHERE conversation_handle = {handle} AND dialog_timer NOTNULL"
             )
             self.broker.fire_timer(txn, side.handle)
@@ -59,7 +59,7 @@ class AllSteps(Steps):
         (body,), sql = self.bodies(shape, None)
         with self.driver.meanwhile() as txn:
             self.sessions.run("SELECT " + call("post", literal(service), sql, key=key, delay="1 ms"))
-            self.await_none("broker.sb_alarm WHERE due < now() + '1 hour'")
+            self.sessions.await_none(NEAR_ALARMS)
             self.broker.post(txn, service, body, key)
         seen["delays ended"] += 1
 
@@ -79,10 +79,9 @@ class AllSteps(Steps):
         with self.driver.meanwhile() as txn:
             row = self.begin_briefly((service, far, contract), sql)
             side = self.broker.begin_dialog(txn, service, far, contract)
-            self.driver.bind(side.handle, row["h"], self.driver.handles)
-            self.driver.bind(side.conversation, row["id"])
+            self.driver.bind_initiator(side, row)
             self.broker.send(txn, side.handle, bodies)
-            self.await_none("broker.sb_alarm WHERE due < now() + '1 hour'")
+            self.sessions.await_none(NEAR_ALARMS)
             self.broker.expire(txn, side.conversation)
         seen["conversations expired"] += 1
 
@@ -93,8 +92,7 @@ class AllSteps(Steps):
             return [message.kind for message in self.broker.waiting(txn, side.handle)[:1]] == ["message"]
 
         # Changing a queue would wait for them.
-        for txn in list(self.driver.database.open):
-            self.driver.finish(txn, commit=True)
+        self.driver.commit_all()
         if not (side := self.free_side(pick, begins_with_message)):
             return
         queue, letters = side.group.queue, "SELECT * FROM broker.dead_letters WHERE reason = 'poison'"

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from uuid import UUID
 
 import receiving
-from harness import wait_until
 from model import FIRST_SUBSCRIBERS, PRIORITIES, QUEUE_OF, Broker, Id, Message, Side
 from transactions import Database, Refused, Transaction
 
@@ -87,6 +86,10 @@ class Driver:
         txn.end(commit)
         self.learn_committed()
 
+    def commit_all(self):
+        for txn in list(self.database.open):
+            self.finish(txn, commit=True)
+
     def roll_back_to_savepoint(self, session):
         session.run("ROLLBACK TO s")
         self.transactions[session].roll_back_to_savepoint()
@@ -143,6 +146,10 @@ class Driver:
             unknown.value = value
             if known is not None:
                 known.append(unknown)
+
+    def bind_initiator(self, side, row):
+        self.bind(side.handle, row["h"], self.handles)
+        self.bind(side.conversation, row["id"])
 
     def learn(self, txn, connection):
         """Finds the ids that new messages show, by a peek: reading a view would take predicate locks."""
@@ -241,8 +248,7 @@ class Driver:
 
     def wind_up(self):
         """Every message is received or is a dead letter, and ending every side leaves no row behind."""
-        for txn in list(self.database.open):
-            self.finish(txn, commit=True)
+        self.commit_all()
         self.check_committed_state()
         session = self.sessions.all[0]
         for queue in QUEUES:
@@ -252,7 +258,7 @@ class Driver:
             "SELECT broker.end_conversation(conversation_handle, cleanup => true)"
             " FROM broker.conversation_endpoints"
         )
-        wait_until("orphans are collected", lambda: not self.sessions.query("TABLE broker.sb_orphan_note"))
+        self.sessions.await_none("broker.sb_orphan_note")
         with self.observing() as txn:
             assert_same(
                 "dead_letters",

@@ -40,6 +40,9 @@ class Sessions:
         self.script.add("-", sql)
         return self.query(sql)
 
+    def await_none(self, rows):
+        wait_until(f"there are no {rows}", lambda: not self.query(f"SELECT 1 FROM {rows}"))
+
     def reset(self):
         for session in self.all:
             session.cancel()

@@ -173,8 +173,7 @@ class Steps(RuleBasedStateMachine):
             session = self.sessions.all[who]
             (row,) = session.result()
             session.note(f"returns {row['h']}")
-            self.driver.bind(side.handle, row["h"], self.driver.handles)
-            self.driver.bind(side.conversation, row["id"])
+            self.driver.bind_initiator(side, row)
 
     @rule(who=who, pick=pick, shape=shapes, count=batch_sizes, blocked=endings)
     def send(self, who, pick, shape, count, blocked):
